@@ -1,0 +1,83 @@
+/*
+ * The guest-side core: what runs inside a program to reach the server. It needs libc alone. The preload
+ * loads it on the first device open, and the drivers' emulator back end links it.
+ */
+#pragma once
+
+#include "emu/server/protocol.h"
+#include "fabric/base/arena.h"
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+struct guest_call {
+    enum service_id service;
+    uint16_t op;
+    uint32_t file;
+    bool one_way;
+    const void *in;
+    size_t in_bytes;
+    const int *in_fd; /* Or NULL. */
+    void *out;
+    size_t out_capacity;
+    /* Filled in by the call. The descriptors are the caller's, and close on exec. */
+    size_t out_bytes;
+    int out_fds[CALL_MAX_FDS];
+    unsigned out_fd_count;
+};
+
+/*
+ * Calls the server on this thread's own connection. Returns the service's result, or a negative errno:
+ * -ENODEV outside a run, -EIO if the server is gone. Keeps errno, and is no cancellation point.
+ */
+int64_t guest_call(struct guest_call *call);
+
+/* These hold after the first successful call. */
+extern struct arena guest_arena;
+extern uint32_t guest_host;
+/* The server's id for this process; 0 in a forked child until its first call. */
+extern uint32_t guest_process_id;
+
+/* Lets the server and other guests reach this process's memory. Cheap to repeat. */
+int guest_offer_memory(void);
+
+/* Moves a descriptor of ours out of the range that the program uses, and returns its new number. */
+int guest_hide_fd(int fd);
+
+/* An open device file, embedded in its driver's own state. */
+struct guest_file {
+    const struct guest_file_ops *ops;
+    uint32_t id;
+    /* A socket: the server releases the file at its last close, and signals readiness through it. */
+    int lifeline;
+};
+
+/* Each returns what the system call would, or a negative errno. `fd` is the program's own descriptor. */
+struct guest_file_ops {
+    ssize_t (*read)(struct guest_file *file, int fd, void *buffer, size_t bytes);
+    ssize_t (*write)(struct guest_file *file, int fd, const void *buffer, size_t bytes);
+    int (*ioctl)(struct guest_file *file, int fd, unsigned long request, void *argument);
+    /* After this process's last close of it. Frees the file. */
+    void (*release)(struct guest_file *file);
+};
+
+/* Makes `call` an OP_OPEN, and fills in `id` and `lifeline`. Any further descriptors stay in `call`. */
+int guest_file_open(struct guest_file *file, struct guest_call *call);
+
+/*
+ * Takes one token of file_signal() from `fd`, a lifeline or a copy of it. It blocks, or fails with -EAGAIN
+ * or -EINTR, as a read would, and is a cancellation point.
+ */
+int guest_file_wait(int fd);
+
+/*
+ * The descriptor table, which the preload consults in read, write, ioctl, dup and close. A driver installs
+ * each descriptor that it gives the program.
+ */
+void guest_fd_install(int fd, struct guest_file *file);
+
+/*
+ * Opens /dev/infiniband/NAME<index>. Each returns an installed descriptor or a negative errno, and honours
+ * O_NONBLOCK and O_CLOEXEC.
+ */
+int uverbs_open(unsigned index, int flags);

@@ -1,0 +1,25 @@
+/* One running emulator: a fabric, the parts that stand in for hardware and kernel, and the server loop. */
+#pragma once
+
+#include "fabric/ib/fabric.h"
+
+struct emu_options {
+    struct fabric_options fabric;
+    bool builtin_sm;
+    const char *folder; /* The run's private folder. NULL for an emulator with no guests and no loop. */
+};
+
+struct emu {
+    struct emu_options options;
+    const struct topology *topology;
+    struct arena arena;
+    struct clock *clock;
+    struct journal *journal;
+    struct fabric *fabric;
+    struct server *server;
+    struct hca *hca;
+};
+
+/* Borrows the topology. Parts are made in the order of the members above, and freed in reverse. */
+struct emu *emu_new(const struct topology *topology, const struct emu_options *options, GError **error);
+void emu_free(struct emu *emu);

@@ -1,0 +1,99 @@
+/* The InfiniBand or RoCE fabric: cables and switches that carry packets between end ports. */
+#pragma once
+
+#include "fabric/base/clock.h"
+#include "fabric/base/journal.h"
+#include "fabric/ib/packet.h"
+#include "fabric/ib/state.h"
+#include "fabric/topology/topology.h"
+
+struct fabric;
+
+struct fabric_options {
+    uint8_t mtu; /* An enum ibv_mtu. */
+    bool roce;
+    bool timed; /* Model rates, latency, credits and queues. Otherwise a wire takes no time. */
+    uint64_t seed;
+};
+
+/* Borrows all that it is given. InfiniBand links start in Init with no LID; RoCE links start Active. */
+struct fabric *fabric_new(const struct topology *topology, const struct fabric_options *options,
+                          struct arena *arena, struct clock *clock, struct journal *journal);
+void fabric_free(struct fabric *fabric);
+
+/* An end port takes management packets (QP0 and QP1) and data through different parts. */
+enum endpoint_class {
+    ENDPOINT_MANAGEMENT,
+    ENDPOINT_DATA,
+    ENDPOINT_CLASSES
+};
+
+/* Caller-owned. Calls come from the clock, never from inside fabric_send. Any but `receive` may be NULL. */
+struct endpoint {
+    /* Takes the packet, which arrived at `port`. For a switch's own LID, that is the port it came in by. */
+    void (*receive)(struct endpoint *endpoint, uint32_t port, struct packet *packet);
+    /* The fabric dropped it. `cause` reads "leaf0/P2, down since 2.000 s (fault 1)". Borrows both. */
+    void (*lost)(struct endpoint *endpoint, const struct packet *packet, const char *cause);
+    /* fabric_can_send() has turned true for this port. */
+    void (*writable)(struct endpoint *endpoint, uint32_t port);
+};
+
+void fabric_attach(struct fabric *fabric, enum endpoint_class which, struct endpoint *endpoint);
+
+/* Whether the port's queue for this service level is short enough to take more. Advice, not a rule. */
+bool fabric_can_send(struct fabric *fabric, uint32_t port, uint8_t sl);
+
+/*
+ * Takes the packet, always. One for the port's own LID loops back. One with a GRH and DLID 0, and any on
+ * RoCE, is routed by its destination GID.
+ */
+void fabric_send(struct fabric *fabric, uint32_t port, struct packet *packet);
+
+enum {
+    PATH_MAX_HOPS = 64
+};
+
+/* Where packets go, by the forwarding tables as they stand in one epoch. */
+struct path {
+    uint32_t destination;
+    uint16_t dlid, slid; /* As the destination sees them. */
+    uint8_t mtu;         /* The smallest on the way. */
+    uint8_t hop_count;
+    uint32_t hops[PATH_MAX_HOPS]; /* The ports that packets leave by. */
+};
+
+/*
+ * Whether such packets would reach one end port with nothing on the way that must see each of them: no
+ * fault, capture or trunk, and no timing. If so they may skip the fabric, and fabric_count() stands in.
+ */
+bool fabric_trace(struct fabric *fabric, uint32_t port, const struct headers *headers, struct path *path);
+void fabric_count(struct fabric *fabric, const uint32_t *hops, unsigned hop_count, uint64_t packets,
+                  uint64_t wire_bytes);
+
+enum port_change {
+    PORT_CHANGED_STATE = 1 << 0, /* It became Active, or stopped being so. */
+    PORT_CHANGED_LINK = 1 << 1,  /* The physical link came up or went down. */
+    PORT_CHANGED_LID = 1 << 2,
+    PORT_CHANGED_PKEYS = 1 << 3,
+    PORT_CHANGED_GIDS = 1 << 4,
+    PORT_CHANGED_SM = 1 << 5,
+    PORT_CHANGED_REREGISTER = 1 << 6,
+    PORT_CHANGED_CAPABILITIES = 1 << 7,
+    PORT_CHANGED_REMOVED = 1 << 8, /* Its adapter was taken out of the host. */
+};
+
+/* Caller-owned. Any member may be NULL. */
+struct fabric_observer {
+    void (*port_changed)(struct fabric_observer *observer, uint32_t port, unsigned changes);
+    /* Counters are about to be read or reset: call fabric_count() for all that skipped the fabric. */
+    void (*settle_counters)(struct fabric_observer *observer);
+};
+
+void fabric_observe(struct fabric *fabric, struct fabric_observer *observer);
+
+/* Whoever edits the state calls this: it starts a new epoch and tells the observers. `changes` may be 0. */
+void fabric_port_changed(struct fabric *fabric, uint32_t port, unsigned changes);
+
+/* For an adapter that refuses a packet: PortInfo's violation counters. */
+void fabric_count_pkey_violation(struct fabric *fabric, uint32_t port, const struct headers *headers);
+void fabric_count_qkey_violation(struct fabric *fabric, uint32_t port, const struct headers *headers);

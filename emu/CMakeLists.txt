@@ -10,3 +10,14 @@ add_library(emu STATIC ${server_sources})
 target_link_libraries(emu PUBLIC fabric PkgConfig::UV)
 
 add_library(guest OBJECT ${guest_sources} ../fabric/base/arena_map.c)
+
+# Server and guests must agree on every shared layout, so the build id is a hash of the headers that hold them.
+file(GLOB layouts CONFIGURE_DEPENDS */shared/*.h server/protocol.h ../fabric/base/arena.h ../fabric/ib/state.h)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${layouts})
+foreach(layout IN LISTS layouts)
+  file(SHA1 ${layout} hash)
+  string(SHA1 build_id "${build_id}${hash}")
+endforeach()
+string(SUBSTRING ${build_id} 0 12 build_id)
+set_source_files_properties(server/server.c guest/call.c PROPERTIES
+                            COMPILE_DEFINITIONS BUILD_ID="${PROJECT_VERSION}-${build_id}")

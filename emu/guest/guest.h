@@ -44,12 +44,22 @@ int guest_offer_memory(void);
 /* Moves a descriptor of ours out of the range that the program uses, and returns its new number. */
 int guest_hide_fd(int fd);
 
+/* Closes a descriptor of ours, unseen by the preload and with no cancellation point. */
+void guest_close(int fd);
+
+/*
+ * Call it for each poll that finds nothing and each turn of a brief wait. It gives the processor away when
+ * others need it. `streak` counts such calls in a row: zero it after any progress.
+ */
+void guest_idle(unsigned *streak);
+
 /* An open device file, embedded in its driver's own state. */
 struct guest_file {
     const struct guest_file_ops *ops;
     uint32_t id;
     /* A socket: the server releases the file at its last close, and signals readiness through it. */
     int lifeline;
+    _Atomic unsigned references; /* The descriptor table's. Start it at 0. */
 };
 
 /* Each returns what the system call would, or a negative errno. `fd` is the program's own descriptor. */
@@ -75,6 +85,21 @@ int guest_file_wait(int fd);
  * each descriptor that it gives the program.
  */
 void guest_fd_install(int fd, struct guest_file *file);
+
+/* Takes `fd` out of the table, if it is there. Call it before the descriptor closes or is replaced. */
+void guest_fd_forget(int fd);
+
+/* Entries from guest_fd_end up are empty. */
+extern struct guest_file *_Atomic guest_fd_table[];
+extern _Atomic unsigned guest_fd_end;
+
+static inline struct guest_file *guest_fd_find(int fd)
+{
+    return (unsigned)fd < guest_fd_end ? guest_fd_table[fd] : NULL;
+}
+
+/* Calls ops->read, and keeps the file alive meanwhile: another thread may close it while this one blocks. */
+ssize_t guest_file_read(struct guest_file *file, int fd, void *buffer, size_t bytes);
 
 /*
  * Opens /dev/infiniband/NAME<index>. Each returns an installed descriptor or a negative errno, and honours

@@ -1,0 +1,201 @@
+/* Each thread's connection to the server. */
+#include "emu/guest/guest.h"
+#include "emu/server/message.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/un.h>
+
+struct arena guest_arena;
+uint32_t guest_host;
+uint32_t guest_process_id;
+
+struct link {
+    int fd;
+    struct link *next;
+};
+
+static pthread_mutex_t links_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct link *links;
+static pthread_key_t link_key;
+static uint64_t image;
+static struct sockaddr_un server_address = {.sun_family = AF_UNIX};
+
+void guest_close(int fd)
+{
+    syscall(SYS_close, fd);
+}
+
+static void drop_link(void *data)
+{
+    struct link *link = data;
+
+    pthread_mutex_lock(&links_lock);
+    struct link **place = &links;
+    while (*place != link)
+        place = &(*place)->next;
+    *place = link->next;
+    pthread_mutex_unlock(&links_lock);
+    guest_close(link->fd);
+    free(link);
+}
+
+static void lock_links(void)
+{
+    pthread_mutex_lock(&links_lock);
+}
+
+static void unlock_links(void)
+{
+    pthread_mutex_unlock(&links_lock);
+}
+
+/* A child is another process, and must not keep its parent's threads looking alive. */
+static void forget_parent(void)
+{
+    unlock_links();
+    while (links)
+        drop_link(links);
+    pthread_setspecific(link_key, NULL);
+    guest_process_id = 0;
+    image = 0;
+}
+
+/* Read early, since a program may clear its environment before it opens a device. */
+__attribute__((constructor)) static void find_run(void)
+{
+    const char *folder = getenv(ENV_RUN), *host = getenv(ENV_HOST);
+
+    if (folder && host) {
+        snprintf(server_address.sun_path, sizeof(server_address.sun_path), "%s/" RUN_SOCKET, folder);
+        guest_host = (uint32_t)strtoul(host, NULL, 10);
+    }
+    pthread_key_create(&link_key, drop_link);
+    pthread_atfork(lock_links, unlock_links, forget_parent);
+}
+
+static int64_t exchange(int fd, struct guest_call *call)
+{
+    struct call_header header = {(uint8_t)call->service, call->one_way, call->op, call->file};
+    struct reply_header reply;
+
+    call->out_bytes = 0;
+    call->out_fd_count = 0;
+    if (call->in_bytes > CALL_MAX_BYTES)
+        return -EMSGSIZE;
+    ssize_t bytes =
+        message_send(fd, (struct iovec[]){{&header, sizeof(header)}, {(void *)call->in, call->in_bytes}},
+                     call->in_fd, call->in_fd != NULL, 0);
+    if (bytes < 0)
+        return bytes == -EFAULT ? -EFAULT : -EIO;
+    if (call->one_way)
+        return 0;
+    bytes = message_receive(fd, (struct iovec[]){{&reply, sizeof(reply)}, {call->out, call->out_capacity}},
+                            call->out_fds, &call->out_fd_count, 0);
+    if (bytes < (ssize_t)sizeof(reply))
+        reply.result = bytes == -EMFILE || bytes == -EFAULT ? bytes : -EIO;
+    else
+        call->out_bytes = (size_t)bytes - sizeof(reply);
+    while (reply.result < 0 && call->out_fd_count)
+        guest_close(call->out_fds[--call->out_fd_count]);
+    return reply.result;
+}
+
+static int adopt_arena(int fd)
+{
+    struct arena arena;
+
+    if (guest_arena.base) {
+        guest_close(fd);
+        return 0;
+    }
+    int error = arena_map(&arena, fd, PROT_READ);
+    if (!error && strcmp(arena_header(&arena)->build_id, BUILD_ID) != 0) {
+        fprintf(stderr,
+                "fauxband: this program has build " BUILD_ID " of the emulator, but the fabric has %s\n",
+                arena_header(&arena)->build_id);
+        munmap(arena.base, ARENA_BYTES);
+        error = -EPROTO;
+    }
+    if (error) {
+        guest_close(fd);
+        return error;
+    }
+    arena.fd = guest_hide_fd(fd);
+    guest_arena = arena;
+    return 0;
+}
+
+static int greet(int fd)
+{
+    if (syscall(SYS_connect, fd, &server_address, sizeof(server_address)))
+        return errno == EINTR ? greet(fd) : -ENODEV;
+    if (!image)
+        syscall(SYS_getrandom, &image, sizeof(image), 0);
+
+    struct hello hello = {guest_host, gettid(), image};
+    struct guest_call call = {SERVICE_CORE, CORE_HELLO, .in = &hello, .in_bytes = sizeof(hello)};
+    int64_t result = exchange(fd, &call);
+    int error = result < 0 ? (int)result : adopt_arena(call.out_fds[0]);
+    if (!error)
+        guest_process_id = (uint32_t)result;
+    return error;
+}
+
+static int thread_socket(void)
+{
+    struct link *link = pthread_getspecific(link_key);
+
+    if (link)
+        return link->fd;
+    if (!server_address.sun_path[0])
+        return -ENODEV;
+    link = malloc(sizeof(*link));
+    if (!link)
+        return -ENOMEM;
+
+    lock_links();
+    int fd = (int)syscall(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    int error = fd < 0 ? -errno : greet(fd = guest_hide_fd(fd));
+    *link = (struct link){fd, links};
+    links = link;
+    unlock_links();
+    if (error) {
+        drop_link(link);
+        return error;
+    }
+    pthread_setspecific(link_key, link);
+    return fd;
+}
+
+int64_t guest_call(struct guest_call *call)
+{
+    int saved_errno = errno;
+    int fd = thread_socket();
+    int64_t result = fd < 0 ? fd : exchange(fd, call);
+
+    errno = saved_errno;
+    return result;
+}
+
+int guest_file_open(struct guest_file *file, struct guest_call *call)
+{
+    call->op = OP_OPEN;
+    int64_t id = guest_call(call);
+    if (id < 0)
+        return (int)id;
+    file->id = (uint32_t)id;
+    file->lifeline = call->out_fds[0];
+    memmove(call->out_fds, call->out_fds + 1, --call->out_fd_count * sizeof(int));
+    return 0;
+}
+
+int guest_file_wait(int fd)
+{
+    char token;
+    ssize_t bytes = recv(fd, &token, 1, 0);
+
+    return bytes == 1 ? 0 : bytes < 0 && errno != ECONNRESET ? -errno : -EIO;
+}

@@ -1,0 +1,39 @@
+/* Shared by the server's own files: the loop, the connections and the open files. */
+#pragma once
+
+#include "emu/server/server.h"
+#include "emu/server/service.h"
+
+/* A descriptor on the loop. It must come first in an allocation of its own, which watch_close frees. */
+struct watch {
+    uv_poll_t poll;
+    int fd;
+    struct server *server;
+};
+
+void watch_start(struct server *server, struct watch *watch, int fd, uv_poll_cb on_ready);
+void watch_close(struct watch *watch);
+
+struct server {
+    struct emu *emu;
+    uv_loop_t loop;
+    uv_prepare_t before_wait;
+    uv_idle_t busy;
+    struct watch *listener, *alarm;
+    uint64_t start_ns, alarm_ns;
+
+    struct service *services[SERVICE_COUNT];
+    GHashTable *connections; /* A set. */
+    GHashTable *processes;   /* By image. */
+    GHashTable *files;       /* By id. */
+    uint32_t last_process_id, last_file_id;
+    void *in, *out;
+};
+
+void connections_accept(uv_poll_t *listener, int status, int events);
+/* Serves the calls that a process has already sent. */
+void connections_drain(struct server *server, const struct process *process);
+void connections_close(struct server *server);
+
+int64_t files_open(struct server *server, struct service *service, struct request *request);
+void files_close(struct server *server);

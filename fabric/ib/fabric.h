@@ -7,7 +7,9 @@
 #include "fabric/ib/state.h"
 #include "fabric/topology/topology.h"
 
+struct capture;
 struct fabric;
+struct faults;
 
 struct fabric_options {
     uint8_t mtu; /* An enum ibv_mtu. */
@@ -20,6 +22,12 @@ struct fabric_options {
 struct fabric *fabric_new(const struct topology *topology, const struct fabric_options *options,
                           struct arena *arena, struct clock *clock, struct journal *journal);
 void fabric_free(struct fabric *fabric);
+
+/* From now on the faults act on this fabric. They must outlive it. */
+void fabric_use_faults(struct fabric *fabric, struct faults *faults);
+
+/* From now on each packet goes into the capture as it leaves its source. Borrows it. */
+void fabric_use_capture(struct fabric *fabric, struct capture *capture);
 
 /* An end port takes management packets (QP0 and QP1) and data through different parts. */
 enum endpoint_class {
@@ -45,7 +53,11 @@ bool fabric_can_send(struct fabric *fabric, uint32_t port, uint8_t sl);
 
 /*
  * Takes the packet, always. One for the port's own LID loops back. One with a GRH and DLID 0, and any on
- * RoCE, is routed by its destination GID.
+ * RoCE, is routed by its destination GID. A multicast packet also loops back to its own port. SLID 0 stands
+ * for the port's LID, and a value below 2^LMC for its path bits. A packet for QP0 travels on VL15.
+ *
+ * A switch sends from its port 0. But a packet for LID_PERMISSIVE, a directed-route SMP, may leave by any
+ * port: it crosses that one cable, and is received at the other end.
  */
 void fabric_send(struct fabric *fabric, uint32_t port, struct packet *packet);
 
@@ -97,3 +109,50 @@ void fabric_port_changed(struct fabric *fabric, uint32_t port, unsigned changes)
 /* For an adapter that refuses a packet: PortInfo's violation counters. */
 void fabric_count_pkey_violation(struct fabric *fabric, uint32_t port, const struct headers *headers);
 void fabric_count_qkey_violation(struct fabric *fabric, uint32_t port, const struct headers *headers);
+
+/* The end port that has this GID, or IB_NONE. */
+uint32_t fabric_find_gid(struct fabric *fabric, const uint8_t gid[16]);
+
+/* Gives a RoCE port its IPv4-mapped GID. The address is in host byte order. */
+void fabric_set_address(struct fabric *fabric, uint32_t port, uint32_t ipv4);
+
+/*
+ * Links. These tell the observers, for both ends of the cable. A link trains in no time, to the best width
+ * and speed that both ends have enabled, and then stands in Init.
+ */
+
+/* Init to Armed, Armed to Active, or any to Down, which retrains. Returns false for any other step. */
+bool fabric_set_port_state(struct fabric *fabric, uint32_t port, enum port_state state);
+/* PortPhysicalState Polling: enables the port, and takes its link down and up again. */
+void fabric_retrain_link(struct fabric *fabric, uint32_t port);
+void fabric_disable_link(struct fabric *fabric, uint32_t port);
+
+/* Tables. These start a new epoch, and tell the observers if P_Keys or GIDs changed. Ranges must be valid. */
+
+void fabric_set_pkeys(struct fabric *fabric, uint32_t port, unsigned first, const uint16_t *pkeys,
+                      unsigned count);
+/* Entry 0 cannot be set. */
+void fabric_set_guid(struct fabric *fabric, uint32_t port, unsigned index, uint64_t guid);
+void fabric_set_sl_to_vl(struct fabric *fabric, uint32_t port, unsigned input,
+                         const uint8_t vls[SERVICE_LEVELS]);
+void fabric_set_vl_arbitration(struct fabric *fabric, uint32_t port, const struct vl_arbitration *table);
+
+/*
+ * A switch's linear table, indexed by LID, to be written at once. It holds at least `entries`, at most
+ * LID_MULTICAST_FIRST, and new ones are SWITCH_NO_ROUTE. Set switch_info.linear_top as well.
+ */
+uint8_t *fabric_edit_routes(struct fabric *fabric, uint32_t node, unsigned entries);
+void fabric_set_multicast_mask(struct fabric *fabric, uint32_t node, unsigned lid, unsigned position,
+                               uint16_t mask);
+
+/* Call it before reading port_counters(), or resetting one by writing 0 to it. */
+void fabric_settle_counters(struct fabric *fabric);
+
+/* What end ports have received from the fabric, management aside. No reset touches it. */
+struct fabric_totals {
+    uint64_t packets, wire_bytes;
+    uint64_t packet_hops; /* Cables crossed, by any packet. */
+    uint64_t lost_packets;
+};
+
+struct fabric_totals fabric_totals(struct fabric *fabric);

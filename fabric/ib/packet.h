@@ -147,9 +147,16 @@ struct packet {
     uint32_t source_port;
     uint32_t payload_bytes;
     uint8_t *payload; /* Owned. NULL for built-in traffic, which leaves the bytes out. */
+    struct {
+        uint32_t port; /* The last one that it arrived at, or IB_NONE. */
+        uint16_t wire_bytes;
+        uint8_t hop_count;
+        uint8_t arrival_vl; /* Whose buffer it takes up there. */
+    } transit;              /* The fabric's own. */
     struct headers headers;
 };
 
 /* The headers are zeroed, the payload is not. */
 struct packet *packet_new(uint32_t payload_bytes, bool with_payload);
+struct packet *packet_copy(const struct packet *packet);
 void packet_free(struct packet *packet);

@@ -1,0 +1,18 @@
+/* The clock and waiting. In a seeded run time is virtual, so a driver reads it and waits only through these.
+ */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define HAL_FOREVER UINT64_MAX
+
+/* Monotonic. */
+uint64_t hal_now_ns(void);
+void hal_sleep(uint64_t duration_ns);
+
+/* Call it for each poll that finds nothing. `streak` counts such calls in a row: zero it after progress. */
+void hal_idle(unsigned *streak);
+
+/* A device has filled this memory. Memory checkers cannot see that for themselves. */
+void hal_mark_written(const void *address, size_t bytes);

@@ -1,5 +1,6 @@
 #include "emu/server/emu.h"
 
+#include "emu/kernel/hosts.h"
 #include "emu/server/server.h"
 #include "fabric/base/input_error.h"
 
@@ -22,7 +23,8 @@ struct emu *emu_new(const struct topology *topology, const struct emu_options *o
     emu->journal = journal_new(emu->clock);
     emu->fabric = fabric_new(topology, &options->fabric, &emu->arena, emu->clock, emu->journal);
     emu->server = server_new(emu, error);
-    if (!emu->server) {
+    emu->hosts = emu->server ? hosts_new(emu, error) : NULL;
+    if (!emu->hosts) {
         emu_free(emu);
         return NULL;
     }
@@ -33,6 +35,7 @@ void emu_free(struct emu *emu)
 {
     if (emu->server)
         server_disconnect(emu->server);
+    g_clear_pointer(&emu->hosts, hosts_free);
     g_clear_pointer(&emu->server, server_free);
     fabric_free(emu->fabric);
     journal_free(emu->journal);

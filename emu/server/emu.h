@@ -6,6 +6,7 @@
 struct emu_options {
     struct fabric_options fabric;
     bool builtin_sm;
+    bool fixed_addresses; /* Hosts get the same addresses in every run, and none are reserved. */
     const char *folder; /* The run's private folder. NULL for an emulator with no guests and no loop. */
 };
 
@@ -17,6 +18,7 @@ struct emu {
     struct journal *journal;
     struct fabric *fabric;
     struct server *server;
+    struct hosts *hosts;
     struct hca *hca;
 };
 

@@ -1,0 +1,30 @@
+/* What the subcommands share. Each gets its own name as argv[0], and returns the exit status. */
+#pragma once
+
+#include "tools/fauxband/run/plan.h"
+
+enum {
+    STATUS_TIMEOUT = 124,
+    STATUS_BAD_INPUT = 125, /* Or a failure of our own. */
+    STATUS_CANNOT_EXECUTE = 126,
+    STATUS_NOT_FOUND = 127,
+    STATUS_SIGNALLED = 128, /* Plus the signal. */
+};
+
+/* Writes "fauxband: ..." as one line on standard error. */
+void say(const char *format, ...) G_GNUC_PRINTF(1, 2);
+
+/* Each says why and returns STATUS_BAD_INPUT. The second frees the error. */
+#define refuse(...) (say(__VA_ARGS__), STATUS_BAD_INPUT)
+int refuse_error(GError *error);
+
+struct syntax {
+    const GOptionEntry *options; /* The subcommand's own, or NULL. */
+    struct run_plan *plan;       /* If set, the options that describe a run are taken too. */
+    bool command_follows;        /* Options end at the first operand. */
+};
+
+/* Leaves only the operands in *argv, from index 0. Prints the help and exits on --help. */
+bool parse_arguments(int *argc, char ***argv, const struct syntax *syntax, GError **error);
+
+int run_main(int argc, char **argv);

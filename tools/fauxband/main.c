@@ -1,0 +1,100 @@
+#include "tools/fauxband/command.h"
+
+#include "fabric/base/input_error.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+static const struct subcommand {
+    const char *name;
+    int (*main)(int argc, char **argv);
+    const char *operands, *summary;
+} subcommands[] = {
+    {"run", run_main, "-- [@HOST] COMMAND... [::: [@HOST] COMMAND...]...",
+     "Run commands on the hosts of a private fabric"},
+};
+
+static const struct subcommand *chosen;
+
+void say(const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    /* It may quote the user's input, and must stay one line. */
+    for (char *c = text; *c; c++)
+        if (g_ascii_iscntrl(*c))
+            *c = ' ';
+    fprintf(stderr, "fauxband: %s\n", text);
+}
+
+int refuse_error(GError *error)
+{
+    say("%s", error->message);
+    g_error_free(error);
+    return STATUS_BAD_INPUT;
+}
+
+bool parse_arguments(int *argc, char ***argv, const struct syntax *syntax, GError **error)
+{
+    g_autoptr(GOptionContext) context = g_option_context_new(chosen->operands);
+    g_autofree char *name = g_strconcat("fauxband ", chosen->name, NULL);
+    GOptionGroup *group = g_option_group_new("", "", "", syntax->plan, NULL);
+
+    g_set_prgname(name);
+    g_option_context_set_summary(context, chosen->summary);
+    g_option_context_set_strict_posix(context, syntax->command_follows);
+    g_option_context_set_main_group(context, group);
+    if (syntax->options)
+        g_option_group_add_entries(group, syntax->options);
+    if (syntax->plan)
+        plan_add_options(group);
+    if (!g_option_context_parse(context, argc, argv, error))
+        return false;
+    int skipped = *argc > 1 && strcmp((*argv)[1], "--") == 0 ? 2 : 1;
+    *argc -= skipped;
+    *argv += skipped;
+    return true;
+}
+
+static int print_help(void)
+{
+    puts("Usage: fauxband SUBCOMMAND [OPTION...]\n\n"
+         "InfiniBand and Myrinet adapters and fabrics, emulated in user space.\n");
+    for (size_t i = 0; i < G_N_ELEMENTS(subcommands); i++)
+        printf("  %-9s %s\n", subcommands[i].name, subcommands[i].summary);
+    puts("\nFor the options of one: fauxband SUBCOMMAND --help");
+    return 0;
+}
+
+/* Otherwise one of our own files could take the number of a stream that the caller has closed. */
+static void fill_standard_streams(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            open("/dev/null", O_RDWR);
+}
+
+static int dispatch(const char *name, int argc, char **argv)
+{
+    for (chosen = subcommands; chosen < subcommands + G_N_ELEMENTS(subcommands); chosen++)
+        if (strcmp(name, chosen->name) == 0)
+            return chosen->main(argc, argv);
+    return refuse("unknown subcommand '%s'; see fauxband --help", name);
+}
+
+int main(int argc, char **argv)
+{
+    fill_standard_streams();
+    if (argc < 2)
+        return refuse("no subcommand; see fauxband --help");
+    if (g_strv_contains((const char *[]){"--help", "-h", "help", NULL}, argv[1]))
+        return print_help();
+    if (strcmp(argv[1], "--version") == 0)
+        return puts("fauxband " VERSION) < 0;
+    return dispatch(argv[1], argc - 1, argv + 1);
+}

@@ -1,0 +1,135 @@
+#include "tools/fauxband/run/environment.h"
+
+#include "emu/kernel/shared/host_calls.h"
+#include "emu/preload/program.h"
+#include "emu/server/protocol.h"
+#include "fabric/base/input_error.h"
+#include "tools/fauxband/command.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#define DEFAULTS_FILE "environment"
+
+/* Settings that stock middleware needs to accept our hosts. The user's own win. docs/hosts.md lists them. */
+static GString *default_settings(const struct run_plan *plan, const char *folder)
+{
+    GString *lines = g_string_new(NULL);
+
+    g_string_append_printf(lines, "OMPI_MCA_plm_rsh_agent=%s/bin/" SSH_ALIAS "\n", folder);
+    g_string_append_printf(lines, "HYDRA_LAUNCHER_EXEC=%s/bin/" SSH_ALIAS "\n", folder);
+    g_string_append(lines, "OMPI_MCA_btl_tcp_if_include=ib0\n");
+    return lines;
+}
+
+static bool add_link(const char *folder, const char *name, const char *target, GError **error)
+{
+    g_autofree char *path = g_build_filename(folder, name, NULL);
+
+    if (access(target, F_OK) != 0)
+        return input_error(error, "cannot find our own file %s: %s", target, g_strerror(errno));
+    return symlink(target, path) == 0 || input_error(error, "cannot make %s: %s", path, g_strerror(errno));
+}
+
+/* Through links, since LD_PRELOAD cannot hold a path with a space or a colon. */
+static bool link_library(const char *folder, const char *program, const char *name, GError **error)
+{
+    g_autofree char *relative = g_build_filename(program, "..", "..", "lib", name, NULL);
+    g_autofree char *target = g_canonicalize_filename(relative, NULL);
+
+    return add_link(folder, name, target, error);
+}
+
+bool environment_prepare(const struct run_plan *plan, const char *folder, GError **error)
+{
+    g_autofree char *program = g_file_read_link("/proc/self/exe", error);
+    g_autofree char *bin = g_build_filename(folder, "bin", NULL);
+    g_autofree char *defaults_path = g_build_filename(folder, DEFAULTS_FILE, NULL);
+    g_autoptr(GString) defaults = default_settings(plan, folder);
+
+    g_mkdir_with_parents(bin, 0700);
+    return program && link_library(folder, program, RUN_PRELOAD, error) &&
+           link_library(folder, program, RUN_CORE, error) && add_link(bin, "fauxband", program, error) &&
+           add_link(bin, SSH_ALIAS, program, error) &&
+           g_file_set_contents_full(defaults_path, defaults->str, -1, G_FILE_SET_CONTENTS_NONE, 0600, error);
+}
+
+static char **read_lines(const char *folder, const char *name)
+{
+    g_autofree char *path = g_build_filename(folder, name, NULL);
+    g_autofree char *text = NULL;
+
+    g_file_get_contents(path, &text, NULL, NULL);
+    return g_strsplit(text ? text : "", "\n", -1);
+}
+
+static char **add_defaults(char **environment, const char *folder)
+{
+    g_auto(GStrv) lines = read_lines(folder, DEFAULTS_FILE);
+
+    for (char **line = lines; *line; line++) {
+        char *equals = strchr(*line, '=');
+
+        if (equals) {
+            *equals = '\0';
+            environment = g_environ_setenv(environment, *line, equals + 1, false);
+        }
+    }
+    return environment;
+}
+
+/* Puts `item` first in a list with colons, and drops whatever there starts with `stale`. */
+static char **put_first(char **environment, const char *name, const char *item, const char *stale)
+{
+    const char *old = g_environ_getenv(environment, name);
+    g_auto(GStrv) items = g_strsplit(old ? old : "", ":", -1);
+    g_autoptr(GString) list = g_string_new(item);
+
+    for (char **other = items; *other; other++)
+        if (!g_str_has_prefix(*other, stale))
+            g_string_append_printf(list, ":%s", *other);
+    return g_environ_setenv(environment, name, list->str, true);
+}
+
+char **guest_environment(const char *folder, uint32_t host)
+{
+    char **environment = add_defaults(g_get_environ(), folder);
+    /* We may be a guest ourselves, of this run or of another. */
+    const char *outer = g_getenv(ENV_RUN) ? g_getenv(ENV_RUN) : folder;
+    g_autofree char *preload = g_build_filename(folder, RUN_PRELOAD, NULL);
+    g_autofree char *bin = g_build_filename(folder, "bin", NULL);
+    g_autofree char *host_text = g_strdup_printf("%u", host);
+
+    environment = g_environ_setenv(environment, "PATH", DEFAULT_PATH, false);
+    environment = put_first(environment, "PATH", bin, outer);
+    environment = put_first(environment, "LD_PRELOAD", preload, outer);
+    environment = put_first(environment, "ASAN_OPTIONS", ASAN_SETTING, ASAN_SETTING);
+    /* Shells set this from the host's name only if it is unset. */
+    environment = g_environ_unsetenv(environment, "HOSTNAME");
+    environment = g_environ_setenv(environment, ENV_RUN, folder, true);
+    return g_environ_setenv(environment, ENV_HOST, host_text, true);
+}
+
+void guest_exec(const char *folder, char **argv, char **environment)
+{
+    environ = environment;
+    program_check(folder, argv[0], true);
+    execvp(argv[0], argv);
+
+    bool missing = errno == ENOENT || errno == ENOTDIR;
+    say("%s: %s", argv[0], missing && !strchr(argv[0], '/') ? "command not found" : g_strerror(errno));
+    _exit(missing ? STATUS_NOT_FOUND : STATUS_CANNOT_EXECUTE);
+}
+
+void note_unattached(const char *folder, struct journal *journal)
+{
+    g_auto(GStrv) lines = read_lines(folder, RUN_UNATTACHED);
+    g_autofree char *path = g_build_filename(folder, RUN_UNATTACHED, NULL);
+
+    unlink(path);
+    for (char **line = lines; *line; line++)
+        if (**line)
+            journal_add(journal, JOURNAL_NOTE, JOURNAL_NO_HOST, 0, "%s, so it saw the real machine and not its host",
+                        *line);
+}

@@ -1,0 +1,21 @@
+/* What makes a process a guest: its environment, and the files in the run's folder that this names. */
+#pragma once
+
+#include "tools/fauxband/run/plan.h"
+
+#include <stdint.h>
+
+/* In the run's folder: this program, under the name that makes it `fauxband ssh`. */
+#define SSH_ALIAS "fauxband-ssh"
+
+/* Puts in the folder all that guest_environment() needs, there and in `fauxband on`. */
+bool environment_prepare(const struct run_plan *plan, const char *folder, GError **error);
+
+/* Our own environment, as a guest on this host must have it. */
+char **guest_environment(const char *folder, uint32_t host);
+
+/* Becomes the command; or says why not, and exits as a shell would. */
+G_GNUC_NORETURN void guest_exec(const char *folder, char **argv, char **environment);
+
+/* Moves into the journal what guests have reported of programs that we cannot attach to. */
+void note_unattached(const char *folder, struct journal *journal);

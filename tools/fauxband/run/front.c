@@ -1,0 +1,165 @@
+/*
+ * The front: the process that the user started. It stays in the terminal's process group with the guests, while
+ * the server has a group of its own, so that no one signal takes both. Each cleans up if the other dies.
+ */
+#include "fabric/base/input_error.h"
+#include "tools/fauxband/command.h"
+#include "tools/fauxband/run/processes.h"
+#include "tools/fauxband/run/run_private.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static bool is_named_host(const struct run *run, uint32_t host)
+{
+    for (unsigned i = 0; i < run->plan->commands->len; i++)
+        if (run->commands[i].plan->host && run->commands[i].result->host == host)
+            return true;
+    return false;
+}
+
+static bool assign_hosts(struct run *run, GError **error)
+{
+    unsigned count = run->plan->commands->len;
+    uint32_t next_host = 0;
+
+    for (unsigned i = 0; i < count; i++) {
+        struct command *command = &run->commands[i];
+
+        *command = (struct command){run, run->plan->commands->pdata[i], &run->result.commands[i]};
+        const char *name = command->plan->host;
+        if (name && (command->result->host = topology_find_host(run->topology, name)) == TOPO_NONE)
+            return input_error(error, "the topology has no host '%s'", name);
+    }
+    for (unsigned i = 0; i < count; i++) {
+        if (run->commands[i].plan->host)
+            continue;
+        while (is_named_host(run, next_host))
+            next_host++;
+        if (next_host >= run->topology->host_count)
+            return input_error(error, "too few hosts: the topology has %u, and none is left for command %u (%s)",
+                               run->topology->host_count, i + 1, run->commands[i].plan->argv[0]);
+        run->commands[i].result->host = next_host++;
+    }
+    return true;
+}
+
+static void block_signals(struct run *run)
+{
+    static const int passed_on[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+
+    signal(SIGCHLD, SIG_DFL);
+    sigemptyset(&run->signals);
+    sigaddset(&run->signals, SIGCHLD);
+    for (size_t i = 0; i < G_N_ELEMENTS(passed_on); i++) {
+        struct sigaction action;
+
+        /* One that we inherit as ignored, as under nohup, stays so. */
+        if (sigaction(passed_on[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+            sigaddset(&run->signals, passed_on[i]);
+    }
+    sigprocmask(SIG_BLOCK, &run->signals, &run->guest_mask);
+}
+
+static int become_server(struct run *run)
+{
+    sigaddset(&run->signals, SIGNAL_FRONT_DIED);
+    sigaddset(&run->signals, SIGNAL_FROM_TERMINAL);
+    sigset_t blocked = run->signals;
+    sigaddset(&blocked, SIGPIPE);
+    sigaddset(&blocked, SIGTTOU);
+    sigprocmask(SIG_BLOCK, &blocked, NULL);
+
+    setpgid(0, 0);
+    /* Under another name it outlives a `killall fauxband`, and cleans up. */
+    prctl(PR_SET_NAME, "fabric-server");
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    prctl(PR_SET_PDEATHSIG, SIGNAL_FRONT_DIED);
+    if (getppid() != run->front)
+        raise(SIGNAL_FRONT_DIED);
+    getrlimit(RLIMIT_NOFILE, &run->guest_file_limit);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){run->guest_file_limit.rlim_max, run->guest_file_limit.rlim_max});
+    return run_serve(run);
+}
+
+/* Returns the server's status from waitpid. */
+static int await_server(const struct run *run, pid_t server)
+{
+    int status = 0;
+
+    while (waitpid(server, &status, WNOHANG) == 0) {
+        siginfo_t info;
+        int signal = sigwaitinfo(&run->signals, &info);
+
+        /* The keyboard's signals are for the guests to judge: a shell or a debugger carries on. */
+        if ((signal == SIGINT || signal == SIGQUIT) && info.si_code == SI_KERNEL)
+            kill(server, SIGNAL_FROM_TERMINAL);
+        else if (signal > 0 && signal != SIGCHLD)
+            kill(server, signal);
+    }
+    return status;
+}
+
+static void run_clear(struct run *run)
+{
+    g_clear_pointer(&run->topology, topology_free);
+    g_free(run->commands);
+    g_free(run->result.commands);
+}
+
+static int supervise(struct run *run)
+{
+    /* Children from before an exec, such as a shell's process substitution, are not ours to end. */
+    bool had_children = has_children();
+
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    fflush(NULL);
+    pid_t server = fork();
+    if (server < 0)
+        return refuse("cannot start the server: %s", g_strerror(errno));
+    if (server == 0) {
+        int status = become_server(run);
+
+        run_clear(run);
+        exit(status);
+    }
+
+    int status = await_server(run, server);
+    if (WIFEXITED(status))
+        return WEXITSTATUS(status);
+    guests_signal(run->folder.path, ANY_HOST, SIGKILL);
+    if (!had_children)
+        descendants_kill();
+    return refuse("the server died: %s", g_strsignal(WTERMSIG(status)));
+}
+
+int run_execute(const struct run_plan *plan, const struct run_hooks *hooks)
+{
+    static const struct run_hooks no_hooks;
+    GError *error = NULL;
+    int status = 0;
+    struct run run = {
+        .plan = plan,
+        .hooks = hooks ? hooks : &no_hooks,
+        .topology = plan_load_topology(plan, &error),
+        .commands = g_new0(struct command, plan->commands->len),
+        .result = {.plan = plan, .commands = g_new0(struct command_result, plan->commands->len)},
+        .front = getpid(),
+        .front_group = getpgrp(),
+    };
+
+    if (run.topology && assign_hosts(&run, &error)) {
+        block_signals(&run);
+        if (folder_create(&run.folder, plan->name, &error)) {
+            status = supervise(&run);
+            folder_remove(&run.folder);
+        }
+        sigprocmask(SIG_SETMASK, &run.guest_mask, NULL);
+    }
+    run_clear(&run);
+    return error ? refuse_error(error) : status;
+}

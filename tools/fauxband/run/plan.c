@@ -1,0 +1,180 @@
+#include "tools/fauxband/run/plan.h"
+
+#include "fabric/base/duration.h"
+#include "fabric/base/input_error.h"
+
+#include <infiniband/verbs.h>
+#include <string.h>
+
+#define COMMAND_SEPARATOR ":::"
+
+static void command_free(void *data)
+{
+    struct plan_command *command = data;
+
+    g_free(command->host);
+    g_strfreev(command->argv);
+    g_strfreev(command->environment);
+    g_clear_pointer(&command->ready_output, g_regex_unref);
+    g_free(command);
+}
+
+struct run_plan *plan_new(void)
+{
+    struct run_plan *plan = g_new0(struct run_plan, 1);
+
+    plan->emu.fabric.mtu = IBV_MTU_4096;
+    plan->emu.builtin_sm = true;
+    plan->commands = g_ptr_array_new_with_free_func(command_free);
+    plan->grace_ns = 2 * NS_PER_S;
+    return plan;
+}
+
+void plan_free(struct run_plan *plan)
+{
+    g_free(plan->topology);
+    g_free((char *)plan->topology_options.node_name_map);
+    g_ptr_array_unref(plan->commands);
+    g_free(plan->name);
+    g_free(plan);
+}
+
+struct plan_command *plan_add_command(struct run_plan *plan, char *host, char **argv)
+{
+    struct plan_command *command = g_new(struct plan_command, 1);
+
+    *command = (struct plan_command){.host = host, .argv = argv};
+    g_ptr_array_add(plan->commands, command);
+    return command;
+}
+
+bool plan_parse_commands(struct run_plan *plan, int count, char **words, GError **error)
+{
+    if (!count)
+        return input_error(error, "no command to run; give one after --");
+    for (int next = 0; next <= count; next++) {
+        const char *host = next < count && words[next][0] == '@' ? words[next++] + 1 : NULL;
+        g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+
+        for (; next < count && strcmp(words[next], COMMAND_SEPARATOR) != 0; next++)
+            g_strv_builder_add(builder, words[next]);
+        if (!plan_add_command(plan, g_strdup(host), g_strv_builder_end(builder))->argv[0])
+            return input_error(error, "command %u is empty", plan->commands->len);
+    }
+    return true;
+}
+
+struct topology *plan_load_topology(const struct run_plan *plan, GError **error)
+{
+    return topology_load(plan->topology, &plan->topology_options, error);
+}
+
+static bool set_text(char **text, const char *value)
+{
+    g_free(*text);
+    *text = g_strdup(value);
+    return true;
+}
+
+static bool set_choice(bool *choice, const char *value, const char *no, const char *yes, GError **error)
+{
+    *choice = strcmp(value, yes) == 0;
+    return *choice || strcmp(value, no) == 0 || input_error(error, "'%s' is neither %s nor %s", value, no, yes);
+}
+
+static bool set_switch(bool *on, const char *value, GError **error)
+{
+    return set_choice(on, value, "false", "true", error);
+}
+
+static bool set_topology(struct run_plan *plan, const char *value, GError **error)
+{
+    return set_text(&plan->topology, value);
+}
+
+static bool set_node_name_map(struct run_plan *plan, const char *value, GError **error)
+{
+    return set_text((char **)&plan->topology_options.node_name_map, value);
+}
+
+static bool set_sm(struct run_plan *plan, const char *value, GError **error)
+{
+    return set_choice(&plan->emu.builtin_sm, value, "none", "builtin", error);
+}
+
+static bool set_link_layer(struct run_plan *plan, const char *value, GError **error)
+{
+    return set_choice(&plan->emu.fabric.roce, value, "infiniband", "roce", error);
+}
+
+static bool set_rate(struct run_plan *plan, const char *value, GError **error)
+{
+    return link_rate_parse(value, &plan->topology_options.rate, error);
+}
+
+static bool set_mtu(struct run_plan *plan, const char *value, GError **error)
+{
+    guint64 bytes = 0;
+
+    g_ascii_string_to_unsigned(value, 10, 0, G_MAXUINT64, &bytes, NULL);
+    for (plan->emu.fabric.mtu = IBV_MTU_256; plan->emu.fabric.mtu <= IBV_MTU_4096; plan->emu.fabric.mtu++)
+        if (bytes == 128U << plan->emu.fabric.mtu)
+            return true;
+    return input_error(error, "'%s' is not 256, 512, 1024, 2048 or 4096", value);
+}
+
+static bool set_timeout(struct run_plan *plan, const char *value, GError **error)
+{
+    return duration_parse(value, &plan->timeout_ns, error);
+}
+
+static bool set_grace(struct run_plan *plan, const char *value, GError **error)
+{
+    return duration_parse(value, &plan->grace_ns, error);
+}
+
+static bool set_quiet(struct run_plan *plan, const char *value, GError **error)
+{
+    return set_switch(&plan->quiet, value, error);
+}
+
+const struct plan_option plan_options[] = {
+    {"topology", "TOPOLOGY", "A file, pair, star:HOSTS, fat-tree:HOSTS, torus:XxYxZ or dragonfly:...",
+     set_topology},
+    {"node-name-map", "FILE", "Names for the topology's nodes, by GUID", set_node_name_map},
+    {"sm", "builtin|none", "The subnet manager (builtin)", set_sm},
+    {"link-layer", "infiniband|roce", "The link layer (infiniband)", set_link_layer},
+    {"rate", "RATE", "Width and speed of links that state none (4xEDR)", set_rate},
+    {"mtu", "BYTES", "The links' MTU (4096)", set_mtu},
+    {"timeout", "DURATION", "Stop after this long by the wall clock, with status 124", set_timeout},
+    {"grace", "DURATION", "How long other commands may outlast the run's end (2s)", set_grace},
+    {"quiet", NULL, "Print no summary", set_quiet},
+    {NULL},
+};
+
+static gboolean on_option(const char *spelling, const char *value, void *plan, GError **error)
+{
+    const struct plan_option *option = plan_options;
+
+    while (strcmp(option->name, spelling + strlen("--")) != 0)
+        option++;
+    if (option->set(plan, option->value_name ? value : "true", error))
+        return true;
+    g_prefix_error(error, "%s: ", spelling);
+    return false;
+}
+
+void plan_add_options(GOptionGroup *group)
+{
+    for (const struct plan_option *option = plan_options; option->name; option++) {
+        /* As a "file name", a value keeps its bytes whatever the locale. */
+        GOptionEntry entries[2] = {{.long_name = option->name,
+                                    .flags = option->value_name ? G_OPTION_FLAG_FILENAME : G_OPTION_FLAG_NO_ARG,
+                                    .arg = G_OPTION_ARG_CALLBACK,
+                                    .arg_data = on_option,
+                                    .description = option->help,
+                                    .arg_description = option->value_name}};
+
+        g_option_group_add_entries(group, entries);
+    }
+}

@@ -1,0 +1,63 @@
+/* All that describes a run, whether it came from the command line or from a scenario. */
+#pragma once
+
+#include "emu/server/emu.h"
+
+/* What the next command waits for. A command that has exited holds nothing back. */
+enum readiness {
+    READY_AUTO,      /* It listens, has brought the subnet up, or has run for a second. */
+    READY_LISTENING, /* By TCP or rdma_cm. */
+    READY_SUBNET_UP,
+    READY_OUTPUT, /* A line of its output matches `ready_output`. The plan must capture output. */
+    READY_DELAY,  /* It has run for `ready_delay_ns`. */
+    READY_EXIT,
+};
+
+struct plan_command {
+    char *host; /* NULL takes the next in order. */
+    char **argv;
+    char **environment; /* Further NAME=value settings, or NULL. */
+    bool may_fail;      /* Its failure does not end the run. */
+    enum readiness ready;
+    uint64_t ready_delay_ns;
+    GRegex *ready_output;
+};
+
+struct run_plan {
+    char *topology; /* NULL is the default. */
+    struct topology_options topology_options;
+    struct emu_options emu;
+    GPtrArray *commands; /* Of struct plan_command. With none, the fabric stays until it is told to stop. */
+    uint64_t timeout_ns; /* By the wall clock; 0 for none. */
+    uint64_t grace_ns;   /* How long the other commands may go on after the run has ended. */
+    char *name;          /* By which others can find the fabric; or NULL. */
+    bool capture;        /* Output goes into the result and not to our streams, and there is no input. */
+    bool quiet;          /* No summary. */
+};
+
+struct run_plan *plan_new(void);
+void plan_free(struct run_plan *plan);
+typedef struct run_plan run_plan; /* For g_autoptr. */
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(run_plan, plan_free)
+
+/* Takes both strings. */
+struct plan_command *plan_add_command(struct run_plan *plan, char *host, char **argv);
+
+/* Adds the commands of "[@HOST] COMMAND... [::: [@HOST] COMMAND...]...". */
+bool plan_parse_commands(struct run_plan *plan, int count, char **words, GError **error);
+
+/* An option of the command line, and the scenario key of the same name. */
+struct plan_option {
+    const char *name;
+    const char *value_name; /* NULL for a switch, whose value is then "true" or "false". */
+    const char *help;
+    bool (*set)(struct run_plan *plan, const char *value, GError **error);
+};
+
+/* Ends with a NULL name. */
+extern const struct plan_option plan_options[];
+
+/* Adds them all to a group whose user data is the plan. */
+void plan_add_options(GOptionGroup *group);
+
+struct topology *plan_load_topology(const struct run_plan *plan, GError **error);

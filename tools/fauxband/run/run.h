@@ -1,0 +1,51 @@
+/* One run: a plan in, a result out. */
+#pragma once
+
+#include "tools/fauxband/run/plan.h"
+
+enum command_end {
+    COMMAND_NOT_STARTED,
+    COMMAND_RUNNING,
+    COMMAND_EXITED,  /* By itself, or of a signal that was not ours. */
+    COMMAND_STOPPED, /* By us, at the run's end. */
+    COMMAND_KILLED,  /* By a fault. */
+};
+
+struct command_result {
+    uint32_t host;
+    enum command_end end;
+    int status;                /* As a shell would give it. */
+    uint64_t start_ns, end_ns; /* From the run's start, by the emulator's clock. */
+    GString *output;           /* Both streams, if the plan captures them. */
+};
+
+struct run_result {
+    const struct run_plan *plan;
+    struct emu *emu; /* As the last guest left it. */
+    struct command_result *commands;
+    uint64_t duration_ns;
+    bool timed_out;
+    int status; /* What `fauxband run` exits with. */
+};
+
+/* Any member may be NULL. Both are called in the server process, so they cannot change the caller's memory. */
+struct run_hooks {
+    /* The fabric is there, and the first command is about to start. */
+    void (*started)(void *context, struct emu *emu);
+    /* Every guest has gone. Returns the run's status. By default: prints the summary, returns result->status. */
+    int (*judge)(void *context, const struct run_result *result);
+    void *context;
+};
+
+/*
+ * Carries out the plan in a child process, the server, and returns the run's status. Whichever of the two dies
+ * first, the other removes every guest and file of the run, so the caller must have no other children. A run
+ * that cannot start says why on standard error, and returns STATUS_BAD_INPUT.
+ */
+int run_execute(const struct run_plan *plan, const struct run_hooks *hooks);
+
+/* Appends what crossed the fabric and what went wrong there, a line for each. */
+void run_summary(struct emu *emu, GString *text);
+
+/* Prints the summary on standard error, unless the plan is quiet, and returns result->status. */
+int run_report(const struct run_result *result);

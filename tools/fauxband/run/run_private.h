@@ -1,0 +1,89 @@
+/* Shared by the files that make up a run's server process. */
+#pragma once
+
+#include "emu/server/service.h"
+#include "tools/fauxband/run/folder.h"
+#include "tools/fauxband/run/output.h"
+#include "tools/fauxband/run/run.h"
+
+#include <signal.h>
+#include <sys/resource.h>
+
+/* What the server hears from the front, besides the signals that are passed on as they are. */
+enum {
+    SIGNAL_FRONT_DIED = SIGUSR1,
+    SIGNAL_FROM_TERMINAL = SIGUSR2, /* The guests have had it too. */
+};
+
+enum run_phase {
+    PHASE_RUNNING,
+    PHASE_GRACE,    /* The run has ended; the remaining commands may finish. */
+    PHASE_STOPPING, /* They have been asked to stop. */
+    PHASE_OVER,
+};
+
+struct command {
+    struct run *run;
+    const struct plan_command *plan;
+    struct command_result *result;
+    struct line_sink sink;
+    pid_t pid;
+    enum command_end fate; /* How its end will count. */
+};
+
+/* When the command that started last lets the next one go. */
+struct gate {
+    struct command *command; /* NULL when nothing waits. */
+    struct timer timer;
+    struct fabric_observer observer;
+    bool activated; /* A port has become active since the command started. */
+    uint32_t active_below;         /* The ports before this one need no more looking at. */
+};
+
+struct run {
+    /* Set in the front. */
+    const struct run_plan *plan;
+    const struct run_hooks *hooks;
+    struct topology *topology;
+    struct run_folder folder;
+    struct command *commands;
+    struct run_result result;
+    pid_t front, front_group;
+    sigset_t signals; /* Those that we handle. They stay blocked. */
+    sigset_t guest_mask;
+    struct rlimit guest_file_limit;
+
+    /* Set in the server. */
+    struct emu *emu;
+    struct output *output; /* NULL if a lone command has our streams. */
+    struct service control;
+    struct gate gate;
+    enum run_phase phase;
+    unsigned started, running;
+    uint64_t start_ns;
+    bool abandoned; /* The front has died. */
+    struct timer grace;
+    uv_timer_t timeout, stop_deadline;
+    uv_poll_t signal_poll;
+    int signal_fd;
+};
+
+/* server.c: the life of the server process. Returns the run's status. */
+int run_serve(struct run *run);
+void run_start_next(struct run *run);
+/* Ends the run now, and sends every guest this signal. */
+void run_stop(struct run *run, int signal);
+void run_kill_host(struct run *run, uint32_t host);
+
+/* spawn.c. Returns 0 or a negative errno. */
+int command_spawn(struct command *command);
+
+/* gate.c */
+void gate_init(struct run *run);
+void gate_close(struct gate *gate, struct command *command);
+/* The next command starts on the clock's next step, if `command` is the one that it waits for. */
+void gate_open(struct gate *gate, struct command *command);
+void gate_cancel(struct run *run);
+
+/* control.c */
+void control_init(struct run *run);

@@ -1,0 +1,101 @@
+/* Starting one command, with its streams. */
+#include "tools/fauxband/run/environment.h"
+#include "tools/fauxband/run/run_private.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+/* Of a longer capture, the older half is dropped. */
+enum {
+    CAPTURE_MAX_BYTES = 64 << 20
+};
+
+static bool print_line(struct line_sink *sink, int stream, const char *line, size_t bytes)
+{
+    struct command *command = container_of(sink, struct command, sink);
+    g_autoptr(GString) text = g_string_new(command->run->topology->hosts[command->result->host].name);
+
+    g_string_append_len(g_string_append(text, ": "), line, (gssize)bytes);
+    return write_fully(stream, text->str, text->len);
+}
+
+static bool capture_line(struct line_sink *sink, int stream, const char *line, size_t bytes)
+{
+    struct command *command = container_of(sink, struct command, sink);
+    GString *output = command->result->output;
+    g_autofree char *text = g_utf8_make_valid(line, (gssize)bytes);
+
+    if (output->len > CAPTURE_MAX_BYTES)
+        g_string_erase(output, 0, strchr(output->str + output->len / 2, '\n') + 1 - output->str);
+    g_string_append(output, text);
+    if (command->plan->ready == READY_OUTPUT && g_regex_match(command->plan->ready_output, text, 0, NULL))
+        gate_open(&command->run->gate, command);
+    return true;
+}
+
+/* Sets the descriptors that replace ours, and leaves -1 for those that the command inherits. */
+static int open_streams(struct command *command, int streams[3])
+{
+    struct run *run = command->run;
+    bool is_last = command == &run->commands[run->plan->commands->len - 1];
+
+    if ((run->plan->capture || !is_last) && (streams[0] = open("/dev/null", O_RDONLY | O_CLOEXEC)) < 0)
+        return -errno;
+    if (!run->output)
+        return 0;
+    command->sink.take = run->plan->capture ? capture_line : print_line;
+    if ((streams[1] = output_add(run->output, STDOUT_FILENO, &command->sink)) < 0)
+        return streams[1];
+    if (run->plan->capture)
+        return (streams[2] = fcntl(streams[1], F_DUPFD_CLOEXEC, 0)) < 0 ? -errno : 0;
+    streams[2] = output_add(run->output, STDERR_FILENO, &command->sink);
+    return MIN(streams[2], 0);
+}
+
+static char **command_environment(const struct command *command)
+{
+    char **environment = guest_environment(command->run->folder.path, command->result->host);
+
+    for (char **setting = command->plan->environment; setting && *setting; setting++) {
+        g_auto(GStrv) parts = g_strsplit(*setting, "=", 2);
+
+        environment = g_environ_setenv(environment, parts[0], parts[1], true);
+    }
+    return environment;
+}
+
+static void become_guest(const struct command *command, const int streams[3], char **environment)
+{
+    const struct run *run = command->run;
+
+    setpgid(0, run->front_group);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    for (int stream = 0; stream < 3; stream++)
+        if (streams[stream] >= 0)
+            dup2(streams[stream], stream);
+    setrlimit(RLIMIT_NOFILE, &run->guest_file_limit);
+    sigprocmask(SIG_SETMASK, &run->guest_mask, NULL);
+    guest_exec(run->folder.path, command->plan->argv, environment);
+}
+
+int command_spawn(struct command *command)
+{
+    int streams[3] = {-1, -1, -1};
+    int error = open_streams(command, streams);
+
+    if (!error) {
+        g_auto(GStrv) environment = command_environment(command);
+
+        command->pid = fork();
+        if (command->pid == 0)
+            become_guest(command, streams, environment);
+        error = command->pid < 0 ? -errno : 0;
+    }
+    for (int stream = 0; stream < 3; stream++)
+        if (streams[stream] >= 0)
+            close(streams[stream]);
+    return error;
+}

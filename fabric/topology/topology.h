@@ -1,6 +1,7 @@
 /* A topology: nodes, ports, cables and hosts, as planned. It does not change once loaded. */
 #pragma once
 
+#include "fabric/base/text_file.h"
 #include "fabric/topology/rate.h"
 
 #include <glib.h>
@@ -9,6 +10,14 @@
 
 /* In place of any index. */
 #define TOPO_NONE UINT32_MAX
+
+enum {
+    TOPO_MAX_LIDS = 0xbfff, /* The unicast range. It bounds the nodes, too. */
+    TOPO_MAX_NODE_PORTS = 254,
+    TOPO_MAX_PORTS = 2 * 1024 * 1024,
+    TOPO_MAX_FILE_BYTES = 256 * 1024 * 1024,
+    TOPO_MAX_DESCRIPTION_BYTES = 64, /* As in NodeDescription. */
+};
 
 enum topo_kind {
     TOPO_ADAPTER,
@@ -31,6 +40,8 @@ struct topo_node {
     uint64_t guid, system_guid;
     const char *name; /* Unique: "leaf0"; "node0" for a host's first adapter, "node0/mlx5_1" for another. */
     const char *description;
+    const char *system; /* The box that it is in: a host, a switch, or a chassis such as "mySwitch". */
+    const char *board;  /* In a chassis, such as "Leaf2" for the chip "mySwitch/Leaf2/U1"; else NULL. */
     enum topo_kind kind;
     uint32_t vendor_id;
     uint16_t device_id;
@@ -53,6 +64,7 @@ struct topology {
     struct topo_port *ports;
     struct topo_host *hosts;
     uint32_t node_count, port_count, host_count;
+    struct topology_index *index;
 };
 
 struct topology_options {
@@ -62,6 +74,9 @@ struct topology_options {
 
 /* `source` is a file or a generator such as "fat-tree:16"; NULL is the default, four hosts on leaf0. */
 struct topology *topology_load(const char *source, const struct topology_options *options, GError **error);
+/* The same for a file that has been read, whose lines it uses up. `options` may be NULL in both. */
+struct topology *topology_parse(struct text_file *file, const struct topology_options *options,
+                                GError **error);
 void topology_free(struct topology *topology);
 
 /* Each takes a name or a GUID, and returns an index or TOPO_NONE. */
@@ -71,6 +86,13 @@ uint32_t topology_find_port(const struct topology *topology, const char *name);
 
 /* Such as "leaf0/P2". The caller frees it. */
 char *topology_port_name(const struct topology *topology, uint32_t port);
+
+/* Whether `port` is the end of a cable with the lower index, so that a loop over ports meets each cable once.
+ */
+static inline bool topology_starts_cable(const struct topology *topology, uint32_t port)
+{
+    return topology->ports[port].peer != TOPO_NONE && topology->ports[port].peer > port;
+}
 
 /* Text such as "4xEDR". */
 bool link_rate_parse(const char *text, struct link_rate *rate, GError **error);

@@ -21,3 +21,5 @@ endforeach()
 string(SUBSTRING ${build_id} 0 12 build_id)
 set_source_files_properties(server/server.c guest/call.c PROPERTIES
                             COMPILE_DEFINITIONS BUILD_ID="${PROJECT_VERSION}-${build_id}")
+
+add_subdirectory(preload)

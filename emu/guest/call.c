@@ -1,5 +1,6 @@
 /* Each thread's connection to the server. */
 #include "emu/guest/guest.h"
+#include "emu/kernel/shared/host_calls.h"
 #include "emu/server/message.h"
 
 #include <pthread.h>
@@ -23,10 +24,11 @@ static pthread_key_t link_key;
 static uint64_t image;
 static struct sockaddr_un server_address = {.sun_family = AF_UNIX};
 
-void guest_close(int fd)
-{
-    syscall(SYS_close, fd);
-}
+/* An ELF note, by which a static program shows that it needs no preload: see emu/preload/program.c. */
+__attribute__((section(".note.fauxband"), used, aligned(4))) static const struct {
+    uint32_t name_bytes, description_bytes, type;
+    char name[sizeof(CORE_NOTE)];
+} note = {sizeof(CORE_NOTE), 0, 1, CORE_NOTE};
 
 static void drop_link(void *data)
 {
@@ -63,15 +65,19 @@ static void forget_parent(void)
     image = 0;
 }
 
+void guest_join(const char *folder, uint32_t host)
+{
+    snprintf(server_address.sun_path, sizeof(server_address.sun_path), "%s/" RUN_SOCKET, folder);
+    guest_host = host;
+}
+
 /* Read early, since a program may clear its environment before it opens a device. */
 __attribute__((constructor)) static void find_run(void)
 {
     const char *folder = getenv(ENV_RUN), *host = getenv(ENV_HOST);
 
-    if (folder && host) {
-        snprintf(server_address.sun_path, sizeof(server_address.sun_path), "%s/" RUN_SOCKET, folder);
-        guest_host = (uint32_t)strtoul(host, NULL, 10);
-    }
+    if (folder && host)
+        guest_join(folder, (uint32_t)strtoul(host, NULL, 10));
     pthread_key_create(&link_key, drop_link);
     pthread_atfork(lock_links, unlock_links, forget_parent);
 }

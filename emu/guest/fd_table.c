@@ -6,11 +6,6 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-/* Linux's default ceiling on descriptors. Only the pages in use take memory. */
-enum {
-    FD_LIMIT = 1 << 20
-};
-
 struct guest_file *_Atomic guest_fd_table[FD_LIMIT];
 _Atomic unsigned guest_fd_end;
 

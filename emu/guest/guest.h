@@ -10,6 +10,11 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+/* Linux's default ceiling on descriptors. Of a table so long, only the pages in use take memory. */
+enum {
+    FD_LIMIT = 1 << 20
+};
+
 struct guest_call {
     enum service_id service;
     uint16_t op;
@@ -32,6 +37,9 @@ struct guest_call {
  */
 int64_t guest_call(struct guest_call *call);
 
+/* Names the run and the host, in place of the environment's. Call it before any call. */
+void guest_join(const char *folder, uint32_t host);
+
 /* These hold after the first successful call. */
 extern struct arena guest_arena;
 extern uint32_t guest_host;
@@ -43,6 +51,9 @@ int guest_offer_memory(void);
 
 /* Moves a descriptor of ours out of the range that the program uses, and returns its new number. */
 int guest_hide_fd(int fd);
+
+/* The lowest descriptor in this range that guest_hide_fd() gave and guest_close() has not had, or -1. */
+int guest_next_hidden_fd(unsigned first, unsigned last);
 
 /* Closes a descriptor of ours, unseen by the preload and with no cancellation point. */
 void guest_close(int fd);
@@ -59,6 +70,7 @@ struct guest_file {
     uint32_t id;
     /* A socket: the server releases the file at its last close, and signals readiness through it. */
     int lifeline;
+    dev_t device;                /* The preload's, for fstat. Start it at 0. */
     _Atomic unsigned references; /* The descriptor table's. Start it at 0. */
 };
 

@@ -1,9 +1,38 @@
 #include "emu/guest/guest.h"
 
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+static _Atomic bool hidden[FD_LIMIT];
+static _Atomic unsigned hidden_end;
+
+static int mark_hidden(int fd)
+{
+    if ((unsigned)fd < FD_LIMIT) {
+        hidden[fd] = true;
+        for (unsigned end = hidden_end; end <= (unsigned)fd;)
+            atomic_compare_exchange_weak(&hidden_end, &end, (unsigned)fd + 1);
+    }
+    return fd;
+}
+
+int guest_next_hidden_fd(unsigned first, unsigned last)
+{
+    for (unsigned fd = first; fd <= last && fd < hidden_end; fd++)
+        if (hidden[fd])
+            return (int)fd;
+    return -1;
+}
+
+void guest_close(int fd)
+{
+    if ((unsigned)fd < hidden_end)
+        hidden[fd] = false;
+    syscall(SYS_close, fd);
+}
 
 int guest_hide_fd(int fd)
 {
@@ -14,7 +43,7 @@ int guest_hide_fd(int fd)
     int moved = (int)syscall(SYS_fcntl, fd, F_DUPFD_CLOEXEC, floor);
 
     if (moved < 0)
-        return fd;
-    syscall(SYS_close, fd);
-    return moved;
+        return mark_hidden(fd);
+    guest_close(fd);
+    return mark_hidden(moved);
 }

@@ -124,6 +124,22 @@ static void fill_hosts(struct host_table *table, const struct topology *topology
     }
 }
 
+static void attach_to_port(struct emu *emu, struct host_interface *interface)
+{
+    /* Flags and a QP number, and then the port's GID. */
+    static const uint8_t ipoib_start[4] = {0, 0, 0, 2};
+
+    if (emu->options.fabric.roce) {
+        fabric_set_address(emu->fabric, interface->port, interface->address);
+        port_mac(&emu->arena, interface->port, interface->hardware);
+        interface->hardware_bytes = 6;
+    } else {
+        memcpy(interface->hardware, ipoib_start, sizeof(ipoib_start));
+        port_gid(&emu->arena, interface->port, 0, interface->hardware + sizeof(ipoib_start));
+        interface->hardware_bytes = HARDWARE_ADDRESS_MAX_BYTES;
+    }
+}
+
 static bool copy_to_file(struct hosts *hosts, const char *folder, size_t bytes, GError **error)
 {
     g_autofree char *path = g_build_filename(folder, RUN_HOST_TABLE, NULL);
@@ -182,6 +198,8 @@ static bool publish(struct hosts *hosts, struct emu *emu, GError **error)
         .roce = options->fabric.roce,
     };
     fill_hosts(hosts->table, topology);
+    for (uint32_t i = 0; i < interface_count; i++)
+        attach_to_port(emu, (struct host_interface *)&host_table_interfaces(hosts->table)[i]);
     return !options->folder || copy_to_file(hosts, options->folder, bytes, error);
 }
 

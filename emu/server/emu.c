@@ -1,6 +1,7 @@
 #include "emu/server/emu.h"
 
 #include "emu/kernel/hosts.h"
+#include "emu/kernel/sysfs.h"
 #include "emu/server/server.h"
 #include "fabric/base/input_error.h"
 
@@ -28,6 +29,7 @@ struct emu *emu_new(const struct topology *topology, const struct emu_options *o
         emu_free(emu);
         return NULL;
     }
+    emu->sysfs = sysfs_new(emu);
     return emu;
 }
 
@@ -35,6 +37,7 @@ void emu_free(struct emu *emu)
 {
     if (emu->server)
         server_disconnect(emu->server);
+    g_clear_pointer(&emu->sysfs, sysfs_free);
     g_clear_pointer(&emu->hosts, hosts_free);
     g_clear_pointer(&emu->server, server_free);
     fabric_free(emu->fabric);

@@ -19,6 +19,7 @@ struct emu {
     struct fabric *fabric;
     struct server *server;
     struct hosts *hosts;
+    struct sysfs *sysfs;
     struct hca *hca;
 };
 

@@ -13,6 +13,7 @@ enum {
 
 /* Writes "fauxband: ..." as one line on standard error. */
 void say(const char *format, ...) G_GNUC_PRINTF(1, 2);
+void say_lines(const char *text);
 
 /* Each says why and returns STATUS_BAD_INPUT. The second frees the error. */
 #define refuse(...) (say(__VA_ARGS__), STATUS_BAD_INPUT)
@@ -21,6 +22,7 @@ int refuse_error(GError *error);
 struct syntax {
     const GOptionEntry *options; /* The subcommand's own, or NULL. */
     struct run_plan *plan;       /* If set, the options that describe a run are taken too. */
+    char **fabric_name;          /* If set, --name is taken. */
     bool command_follows;        /* Options end at the first operand. */
 };
 
@@ -28,3 +30,9 @@ struct syntax {
 bool parse_arguments(int *argc, char ***argv, const struct syntax *syntax, GError **error);
 
 int run_main(int argc, char **argv);
+int on_main(int argc, char **argv);
+int ssh_main(int argc, char **argv);
+int up_main(int argc, char **argv);
+int down_main(int argc, char **argv);
+int status_main(int argc, char **argv);
+int fault_main(int argc, char **argv);

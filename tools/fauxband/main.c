@@ -1,6 +1,8 @@
 #include "tools/fauxband/command.h"
 
 #include "fabric/base/input_error.h"
+#include "tools/fauxband/run/environment.h"
+#include "tools/fauxband/run/folder.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -14,6 +16,12 @@ static const struct subcommand {
 } subcommands[] = {
     {"run", run_main, "-- [@HOST] COMMAND... [::: [@HOST] COMMAND...]...",
      "Run commands on the hosts of a private fabric"},
+    {"on", on_main, "HOST COMMAND...", "Run a command on a host, inside a run or of a fabric that is up"},
+    {"ssh", ssh_main, "HOST [COMMAND...]", "The same through a shell, as ssh would"},
+    {"up", up_main, NULL, "Start a fabric that stays"},
+    {"down", down_main, NULL, "Stop it, and all that runs on it"},
+    {"status", status_main, NULL, "Show its hosts, links, faults and traffic"},
+    {"fault", fault_main, "FAULT", "Break it"},
 };
 
 static const struct subcommand *chosen;
@@ -32,6 +40,15 @@ void say(const char *format, ...)
     fprintf(stderr, "fauxband: %s\n", text);
 }
 
+void say_lines(const char *text)
+{
+    g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
+
+    for (char **line = lines; *line; line++)
+        if (**line)
+            say("%s", *line);
+}
+
 int refuse_error(GError *error)
 {
     say("%s", error->message);
@@ -44,6 +61,9 @@ bool parse_arguments(int *argc, char ***argv, const struct syntax *syntax, GErro
     g_autoptr(GOptionContext) context = g_option_context_new(chosen->operands);
     g_autofree char *name = g_strconcat("fauxband ", chosen->name, NULL);
     GOptionGroup *group = g_option_group_new("", "", "", syntax->plan, NULL);
+    const GOptionEntry name_option[] = {{"name", 0, 0, G_OPTION_ARG_FILENAME, syntax->fabric_name,
+                                         "Which fabric (" DEFAULT_FABRIC_NAME ")", "NAME"},
+                                        {NULL}};
 
     g_set_prgname(name);
     g_option_context_set_summary(context, chosen->summary);
@@ -51,6 +71,8 @@ bool parse_arguments(int *argc, char ***argv, const struct syntax *syntax, GErro
     g_option_context_set_main_group(context, group);
     if (syntax->options)
         g_option_group_add_entries(group, syntax->options);
+    if (syntax->fabric_name)
+        g_option_group_add_entries(group, name_option);
     if (syntax->plan)
         plan_add_options(group);
     if (!g_option_context_parse(context, argc, argv, error))
@@ -90,6 +112,8 @@ static int dispatch(const char *name, int argc, char **argv)
 int main(int argc, char **argv)
 {
     fill_standard_streams();
+    if (g_str_has_suffix(argv[0], SSH_ALIAS))
+        return dispatch("ssh", argc, argv);
     if (argc < 2)
         return refuse("no subcommand; see fauxband --help");
     if (g_strv_contains((const char *[]){"--help", "-h", "help", NULL}, argv[1]))

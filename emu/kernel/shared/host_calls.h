@@ -11,6 +11,7 @@
 /* Followed by a host's index: the root of the files that it sees in place of the machine's. */
 #define RUN_TREE "host"
 
+#define CORE_NOTE "FauxbandGuestV1"
 #define PCI_DOMAIN "fb00"
 
 enum net_op {
@@ -28,6 +29,7 @@ enum sysfs_op {
  */
 enum {
     ATTRIBUTE_MODE = S_IFREG | 0444,
+    ATTRIBUTE_BUSY_MODE = S_IFREG | S_ISVTX | 0644, /* While the server opens it for writing. */
     DEVICE_MODE = S_IFREG | S_ISVTX | 0666,
     /* The pipe of a command whose output is passed on line by line. */
     LINE_PIPE_MODE = S_IFIFO | S_ISVTX | 0600,

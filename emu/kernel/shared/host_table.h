@@ -13,6 +13,7 @@
 
 enum {
     HOST_NAME_BYTES = 72,
+    HARDWARE_ADDRESS_MAX_BYTES = 20,
     LOOPBACK_IFINDEX = 1,
     FIRST_IB_IFINDEX = 2, /* Of ib0. */
 };
@@ -26,6 +27,8 @@ struct host_interface {
     uint32_t adapter; /* N of mlx5_N. */
     uint32_t number;  /* N of ibN. */
     uint32_t port_number;
+    /* IPoIB's 20 bytes, or on RoCE a MAC address. */
+    uint8_t hardware_bytes, hardware[HARDWARE_ADDRESS_MAX_BYTES];
 };
 
 struct host_entry {
@@ -91,25 +94,6 @@ static inline const struct host_interface *host_interface_by_port(const struct h
         if (interface->port == port)
             break;
     return interface;
-}
-
-enum {
-    HARDWARE_ADDRESS_MAX_BYTES = 20
-};
-
-/* IPoIB's 20 bytes, or on RoCE a MAC address made from the port's GUID. Returns the length. */
-static inline unsigned host_interface_hardware_address(const struct host_table *table,
-                                                       const struct host_interface *interface,
-                                                       uint8_t bytes[HARDWARE_ADDRESS_MAX_BYTES])
-{
-    /* A QP number and the default GID prefix; or the mark of a locally administered address. */
-    static const uint8_t ipoib[12] = {0, 0, 0, 2, 0xfe, 0x80}, ethernet[1] = {2};
-    unsigned fixed = table->roce ? sizeof(ethernet) : sizeof(ipoib), length = table->roce ? 6 : 20;
-
-    for (unsigned i = 0; i < length; i++)
-        bytes[i] = i < fixed ? (table->roce ? ethernet : ipoib)[i]
-                             : (uint8_t)(interface->port_guid >> 8 * (length - 1 - i));
-    return length;
 }
 
 /*

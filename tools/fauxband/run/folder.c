@@ -134,7 +134,7 @@ static bool is_alive(const char *path)
 char *folder_find(const char *name, GError **error)
 {
     const char *own = name ? NULL : g_getenv(ENV_RUN);
-    g_autofree char *path = own ? g_strdup(own) : named_path(name ? name : "default", error);
+    g_autofree char *path = own ? g_strdup(own) : named_path(name ? name : DEFAULT_FABRIC_NAME, error);
 
     if (!path || is_alive(path))
         return g_steal_pointer(&path);

@@ -4,6 +4,8 @@
 #include <glib.h>
 #include <stdbool.h>
 
+#define DEFAULT_FABRIC_NAME "default"
+
 struct run_folder {
     char *path;
     int lock;
@@ -15,7 +17,7 @@ bool folder_create(struct run_folder *folder, const char *name, GError **error);
 /* Removes it and frees `folder`. The front and the server both do, and the second finds nothing left. */
 void folder_remove(struct run_folder *folder);
 
-/* The folder of the living fabric of this name. With NULL: the caller's own run, or else "default". */
+/* The folder of the living fabric of this name. With NULL: the caller's own run, or else the default. */
 char *folder_find(const char *name, GError **error);
 
 /* Returns when no process holds the folder, which `fd` refers to, any more. */

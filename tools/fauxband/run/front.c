@@ -128,6 +128,8 @@ static int supervise(struct run *run)
         exit(status);
     }
 
+    if (run->hooks->in_front)
+        run->hooks->in_front();
     int status = await_server(run, server);
     if (WIFEXITED(status))
         return WEXITSTATUS(status);

@@ -2,6 +2,7 @@
 
 #include "fabric/base/duration.h"
 #include "fabric/base/input_error.h"
+#include "fabric/fault/spec.h"
 
 #include <infiniband/verbs.h>
 #include <string.h>
@@ -25,6 +26,7 @@ struct run_plan *plan_new(void)
 
     plan->emu.fabric.mtu = IBV_MTU_4096;
     plan->emu.builtin_sm = true;
+    plan->faults = g_ptr_array_new_with_free_func(g_free);
     plan->commands = g_ptr_array_new_with_free_func(command_free);
     plan->grace_ns = 2 * NS_PER_S;
     return plan;
@@ -34,6 +36,8 @@ void plan_free(struct run_plan *plan)
 {
     g_free(plan->topology);
     g_free((char *)plan->topology_options.node_name_map);
+    g_free((char *)plan->emu.pcap_path);
+    g_ptr_array_unref(plan->faults);
     g_ptr_array_unref(plan->commands);
     g_free(plan->name);
     g_free(plan);
@@ -123,6 +127,28 @@ static bool set_mtu(struct run_plan *plan, const char *value, GError **error)
     return input_error(error, "'%s' is not 256, 512, 1024, 2048 or 4096", value);
 }
 
+static bool add_fault(struct run_plan *plan, const char *value, GError **error)
+{
+    struct fault_spec spec;
+
+    /* Its names are checked once there is a topology. */
+    if (!fault_spec_parse(value, &spec, error))
+        return false;
+    fault_spec_clear(&spec);
+    g_ptr_array_add(plan->faults, g_strdup(value));
+    return true;
+}
+
+static bool set_pace(struct run_plan *plan, const char *value, GError **error)
+{
+    return set_switch(&plan->emu.fabric.timed, value, error);
+}
+
+static bool set_pcap(struct run_plan *plan, const char *value, GError **error)
+{
+    return set_text((char **)&plan->emu.pcap_path, value);
+}
+
 static bool set_timeout(struct run_plan *plan, const char *value, GError **error)
 {
     return duration_parse(value, &plan->timeout_ns, error);
@@ -146,6 +172,9 @@ const struct plan_option plan_options[] = {
     {"link-layer", "infiniband|roce", "The link layer (infiniband)", set_link_layer},
     {"rate", "RATE", "Width and speed of links that state none (4xEDR)", set_rate},
     {"mtu", "BYTES", "The links' MTU (4096)", set_mtu},
+    {"fault", "FAULT", "Such as 'link-down node1/P1 at 1s'; may be repeated", add_fault},
+    {"pace", NULL, "Give links their rates, latency and queues", set_pace},
+    {"pcap", "FILE", "Capture every packet", set_pcap},
     {"timeout", "DURATION", "Stop after this long by the wall clock, with status 124", set_timeout},
     {"grace", "DURATION", "How long other commands may outlast the run's end (2s)", set_grace},
     {"quiet", NULL, "Print no summary", set_quiet},

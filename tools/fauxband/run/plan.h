@@ -27,6 +27,7 @@ struct run_plan {
     char *topology; /* NULL is the default. */
     struct topology_options topology_options;
     struct emu_options emu;
+    GPtrArray *faults;   /* Of strings. */
     GPtrArray *commands; /* Of struct plan_command. With none, the fabric stays until it is told to stop. */
     uint64_t timeout_ns; /* By the wall clock; 0 for none. */
     uint64_t grace_ns;   /* How long the other commands may go on after the run has ended. */

@@ -28,8 +28,10 @@ struct run_result {
     int status; /* What `fauxband run` exits with. */
 };
 
-/* Any member may be NULL. Both are called in the server process, so they cannot change the caller's memory. */
+/* Any member may be NULL. All but the first are called in the server, and cannot change the caller's memory. */
 struct run_hooks {
+    /* The server has been forked. */
+    void (*in_front)(void);
     /* The fabric is there, and the first command is about to start. */
     void (*started)(void *context, struct emu *emu);
     /* Every guest has gone. Returns the run's status. By default: prints the summary, returns result->status. */
@@ -46,6 +48,9 @@ int run_execute(const struct run_plan *plan, const struct run_hooks *hooks);
 
 /* Appends what crossed the fabric and what went wrong there, a line for each. */
 void run_summary(struct emu *emu, GString *text);
+
+/* Whether a fault never fired. Appends a line for each such to `text`, unless that is NULL. */
+bool run_unfired_faults(const struct emu *emu, GString *text);
 
 /* Prints the summary on standard error, unless the plan is quiet, and returns result->status. */
 int run_report(const struct run_result *result);

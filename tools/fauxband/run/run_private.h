@@ -2,6 +2,7 @@
 #pragma once
 
 #include "emu/server/service.h"
+#include "fabric/fault/faults.h"
 #include "tools/fauxband/run/folder.h"
 #include "tools/fauxband/run/output.h"
 #include "tools/fauxband/run/run.h"
@@ -57,6 +58,7 @@ struct run {
     struct emu *emu;
     struct output *output; /* NULL if a lone command has our streams. */
     struct service control;
+    struct fault_handler killer;
     struct gate gate;
     enum run_phase phase;
     unsigned started, running;
@@ -73,7 +75,6 @@ int run_serve(struct run *run);
 void run_start_next(struct run *run);
 /* Ends the run now, and sends every guest this signal. */
 void run_stop(struct run *run, int signal);
-void run_kill_host(struct run *run, uint32_t host);
 
 /* spawn.c. Returns 0 or a negative errno. */
 int command_spawn(struct command *command);

@@ -113,17 +113,31 @@ void run_start_next(struct run *run)
     }
 }
 
-void run_kill_host(struct run *run, uint32_t host)
+static bool kill_host(struct fault_handler *handler, const struct fault *fault)
 {
+    struct run *run = container_of(handler, struct run, killer);
+    bool any = guests_signal(run->folder.path, fault->host, SIGKILL);
+
     for (struct command *command = run->commands; command < run->commands + run->started; command++) {
-        if (command->result->host == host && command->result->end == COMMAND_RUNNING) {
+        if (command->result->host == fault->host && command->result->end == COMMAND_RUNNING) {
             command->fate = COMMAND_KILLED;
-            kill(command->pid, SIGKILL);
+            any |= kill(command->pid, SIGKILL) == 0;
         }
     }
-    /* The second pass finds what was forked during the first. */
-    if (guests_signal(run->folder.path, host, SIGKILL))
-        guests_signal(run->folder.path, host, SIGKILL);
+    /* For what was forked during the first pass. */
+    if (any)
+        guests_signal(run->folder.path, fault->host, SIGKILL);
+    return any;
+}
+
+static bool add_faults(struct run *run, GError **error)
+{
+    run->killer.begin = kill_host;
+    faults_handle(run->emu->faults, FAULT_KILL, &run->killer);
+    for (unsigned i = 0; i < run->plan->faults->len; i++)
+        if (!faults_add(run->emu->faults, run->plan->faults->pdata[i], error))
+            return false;
+    return true;
 }
 
 static void reap(struct run *run)
@@ -214,6 +228,7 @@ static void start(struct run *run)
         ;
     server_sync_clock(run->emu->server);
     run->start_ns = clock_now_ns(clock);
+    faults_start(run->emu->faults);
     if (run->hooks->started)
         run->hooks->started(run->hooks->context, run->emu);
     if (run->plan->commands->len)
@@ -237,6 +252,8 @@ static int conclude(struct run *run)
     run->result.emu = run->emu;
     if (run->result.timed_out)
         run->result.status = STATUS_TIMEOUT;
+    if (run_unfired_faults(run->emu, NULL))
+        note_failure(run, STATUS_BAD_INPUT);
     return run->hooks->judge ? run->hooks->judge(run->hooks->context, &run->result) : run_report(&run->result);
 }
 
@@ -247,7 +264,8 @@ int run_serve(struct run *run)
 
     options.folder = run->folder.path;
     if (!environment_prepare(run->plan, run->folder.path, &error) ||
-        !(run->emu = emu_new(run->topology, &options, &error))) {
+        !(run->emu = emu_new(run->topology, &options, &error)) || !add_faults(run, &error)) {
+        g_clear_pointer(&run->emu, emu_free);
         folder_remove(&run->folder);
         return refuse_error(error);
     }

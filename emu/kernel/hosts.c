@@ -45,7 +45,8 @@ static bool reserve_block(struct hosts *hosts, unsigned block)
     if (fd < 0)
         return false;
     hosts->reservations[hosts->reservation_count++] = fd;
-    return !bind(fd, (struct sockaddr *)&name, (socklen_t)offsetof(struct sockaddr_un, sun_path) + 1 + length);
+    return !bind(fd, (struct sockaddr *)&name,
+                 (socklen_t)offsetof(struct sockaddr_un, sun_path) + 1 + length);
 }
 
 /* Returns the first of `count` free blocks, or 0. Runs start their search apart, to avoid recent ports. */

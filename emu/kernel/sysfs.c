@@ -52,8 +52,8 @@ static int build(struct sysfs *sysfs, uint32_t host)
     if (!tree->error && rename(draft, path))
         tree->error = -errno;
     if (tree->error)
-        journal_add(sysfs->emu->journal, JOURNAL_NOTE, host, 0, "cannot make %s, so %s has no adapters: %s", path,
-                    sysfs->emu->topology->hosts[host].name, g_strerror(-tree->error));
+        journal_add(sysfs->emu->journal, JOURNAL_NOTE, host, 0, "cannot make %s, so %s has no adapters: %s",
+                    path, sysfs->emu->topology->hosts[host].name, g_strerror(-tree->error));
     return tree->error;
 }
 

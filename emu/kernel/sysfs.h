@@ -1,6 +1,7 @@
 /*
- * What Linux shows of adapters in /sys, /dev and /proc: a real tree in the run's folder for each host that looks,
- * to which the preload sends those paths. A file that can change is rewritten whenever a guest opens it.
+ * What Linux shows of adapters in /sys, /dev and /proc: a real tree in the run's folder for each host that
+ * looks, to which the preload sends those paths. A file that can change is rewritten whenever a guest opens
+ * it.
  */
 #pragma once
 

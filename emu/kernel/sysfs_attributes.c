@@ -56,8 +56,8 @@ static char *show_state(const struct attribute *attribute)
 
 static char *show_phys_state(const struct attribute *attribute)
 {
-    static const char *const names[] = {"<unknown>", "Sleep", "Polling", "Disabled", "PortConfigurationTraining",
-                                        "LinkUp"};
+    static const char *const names[] = {
+        "<unknown>", "Sleep", "Polling", "Disabled", "PortConfigurationTraining", "LinkUp"};
     uint8_t state = port_of(attribute)->phys_state;
 
     return g_strdup_printf("%u: %s", state, names[state < G_N_ELEMENTS(names) ? state : 0]);
@@ -76,8 +76,8 @@ static char *show_rate(const struct attribute *attribute)
     struct link_rate rate = port_of(attribute)->rate;
     unsigned mbit_per_s = nominal_mbit_per_s(rate);
 
-    return g_strdup_printf("%u%s Gb/sec (%uX %s)", mbit_per_s / 1000, mbit_per_s % 1000 ? ".5" : "", rate.lanes,
-                           link_speed_name(rate.speed));
+    return g_strdup_printf("%u%s Gb/sec (%uX %s)", mbit_per_s / 1000, mbit_per_s % 1000 ? ".5" : "",
+                           rate.lanes, link_speed_name(rate.speed));
 }
 
 static char *show_lid(const struct attribute *attribute)
@@ -154,7 +154,8 @@ char *show_gid_netdev(const struct attribute *attribute)
     const struct host_interface *interface = host_interface_by_port(
         hosts_table(emu->hosts), emu->topology->nodes[port_of(attribute)->node].host, attribute->port);
 
-    return is_roce(attribute) && has_gid(attribute) && interface ? g_strdup_printf("ib%u", interface->number) : NULL;
+    return is_roce(attribute) && has_gid(attribute) && interface ? g_strdup_printf("ib%u", interface->number)
+                                                                 : NULL;
 }
 
 char *show_pkey(const struct attribute *attribute)

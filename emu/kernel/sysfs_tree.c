@@ -66,7 +66,8 @@ static void add_file(struct tree *tree, char *path, const char *text, struct att
     g_hash_table_replace(tree->attributes, &kept->inode, kept);
 }
 
-G_GNUC_PRINTF(4, 5) static void add_text(struct tree *tree, const char *folder, const char *name, const char *format, ...)
+G_GNUC_PRINTF(4, 5)
+static void add_text(struct tree *tree, const char *folder, const char *name, const char *format, ...)
 {
     g_autoptr(GString) text = g_string_new(NULL);
     va_list arguments;
@@ -79,15 +80,16 @@ G_GNUC_PRINTF(4, 5) static void add_text(struct tree *tree, const char *folder, 
     add_file(tree, g_build_filename(folder, name, NULL), text->str, (struct attribute){0});
 }
 
-static void add_attributes(struct tree *tree, const char *folder, const struct attribute_kind *kind, uint32_t port)
+static void add_attributes(struct tree *tree, const char *folder, const struct attribute_kind *kind,
+                           uint32_t port)
 {
     for (; kind->name; kind++)
         add_file(tree, g_build_filename(folder, kind->name, NULL), "",
                  (struct attribute){.show = kind->show, .port = port, .index = kind->index});
 }
 
-static void add_table(struct tree *tree, const char *folder, const char *name, attribute_show *show, uint32_t port,
-                      unsigned entries)
+static void add_table(struct tree *tree, const char *folder, const char *name, attribute_show *show,
+                      uint32_t port, unsigned entries)
 {
     for (unsigned index = 0; index < entries; index++)
         add_file(tree, g_strdup_printf("%s/%s/%u", folder, name, index), "",
@@ -176,9 +178,11 @@ struct character_device {
 };
 
 /* The adapter has uverbs, and then umad and issm for each port. The caller frees `folder`. */
-static bool describe_device(const struct tree *tree, unsigned adapter, unsigned nth, struct character_device *device)
+static bool describe_device(const struct tree *tree, unsigned adapter, unsigned nth,
+                            struct character_device *device)
 {
-    static const char *const names[] = {[DEVICE_UMAD] = "umad", [DEVICE_ISSM] = "issm", [DEVICE_UVERBS] = "uverbs"};
+    static const char *const names[] = {
+        [DEVICE_UMAD] = "umad", [DEVICE_ISSM] = "issm", [DEVICE_UVERBS] = "uverbs"};
     enum device_kind kind = nth == 0 ? DEVICE_UVERBS : nth % 2 ? DEVICE_UMAD : DEVICE_ISSM;
     unsigned port_number = (nth + 1) / 2, index = nth ? port_number - 1 : adapter;
     g_autofree char *pci = pci_folder(adapter);
@@ -331,16 +335,16 @@ static void add_netdev(struct tree *tree, const struct netdev *netdev)
 
 static void add_network(struct tree *tree)
 {
-    g_autoptr(GString) routes = g_string_new(
-        "Iface\tDestination\tGateway \tFlags\tRefCnt\tUse\tMetric\tMask\t\tMTU\tWindow\tIRTT");
-    g_autoptr(GString) traffic = g_string_new(
-        "Inter-|   Receive                                                |  Transmit\n"
-        " face |bytes    packets errs drop fifo frame compressed multicast"
-        "|bytes    packets errs drop fifo colls carrier compressed");
+    g_autoptr(GString) routes =
+        g_string_new("Iface\tDestination\tGateway \tFlags\tRefCnt\tUse\tMetric\tMask\t\tMTU\tWindow\tIRTT");
+    g_autoptr(GString) traffic =
+        g_string_new("Inter-|   Receive                                                |  Transmit\n"
+                     " face |bytes    packets errs drop fifo frame compressed multicast"
+                     "|bytes    packets errs drop fifo colls carrier compressed");
     struct netdev netdev;
 
-    for (unsigned index = LOOPBACK_IFINDEX; netdev_describe(hosts_table(tree->emu->hosts), tree->host, index, &netdev);
-         index++) {
+    for (unsigned index = LOOPBACK_IFINDEX;
+         netdev_describe(hosts_table(tree->emu->hosts), tree->host, index, &netdev); index++) {
         add_netdev(tree, &netdev);
         g_string_append_printf(traffic, "\n%6s: 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0", netdev.name);
         if (netdev.interface)
@@ -358,8 +362,9 @@ static void add_identity(struct tree *tree)
     struct rng rng = rng_stream(tree->emu->options.fabric.seed, "boot_id", host_address(table, tree->host));
     uint64_t high = rng_next(&rng), low = rng_next(&rng);
 
-    add_text(tree, "proc/sys/kernel/random", "boot_id", "%08x-%04x-4%03x-8%03x-%012" PRIx64, (uint32_t)(high >> 32),
-             (uint16_t)(high >> 16), (unsigned)high & 0xfff, (unsigned)(low >> 52), low & UINT64_MAX >> 16);
+    add_text(tree, "proc/sys/kernel/random", "boot_id", "%08x-%04x-4%03x-8%03x-%012" PRIx64,
+             (uint32_t)(high >> 32), (uint16_t)(high >> 16), (unsigned)high & 0xfff, (unsigned)(low >> 52),
+             low & UINT64_MAX >> 16);
     add_text(tree, "proc/sys/kernel", "hostname", "%s", table->hosts[tree->host].name);
     add_text(tree, "etc", "hostname", "%s", table->hosts[tree->host].name);
 }
@@ -379,9 +384,9 @@ static void link_other_classes(struct tree *tree)
 
 void tree_build(struct tree *tree)
 {
-    static const char *const modules[] = {"sys/module/ib_core",   "sys/module/ib_umad", "sys/module/ib_uverbs",
-                                          "sys/module/mlx5_core", "sys/module/mlx5_ib", "sys/module/rdma_cm",
-                                          "sys/module/rdma_ucm"};
+    static const char *const modules[] = {
+        "sys/module/ib_core", "sys/module/ib_umad", "sys/module/ib_uverbs", "sys/module/mlx5_core",
+        "sys/module/mlx5_ib", "sys/module/rdma_cm", "sys/module/rdma_ucm"};
     dev_t rdma_cm = device_number(DEVICE_RDMA_CM, 0);
 
     add_identity(tree);

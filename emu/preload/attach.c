@@ -84,7 +84,8 @@ const struct guest_core *load_core(void)
 
 int64_t call_server(enum service_id service, uint16_t op, const void *in, size_t in_bytes)
 {
-    return load_core() ? core->call(&(struct guest_call){service, op, .in = in, .in_bytes = in_bytes}) : -ENODEV;
+    return load_core() ? core->call(&(struct guest_call){service, op, .in = in, .in_bytes = in_bytes})
+                       : -ENODEV;
 }
 
 bool in_vfork_child(void)

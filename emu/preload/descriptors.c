@@ -106,7 +106,8 @@ static ssize_t move_parts(int fd, const struct iovec *parts, int count, bool wri
     for (const struct iovec *part = parts; part < parts + count; part++) {
         if (!part->iov_len)
             continue;
-        ssize_t moved = writing ? write(fd, part->iov_base, part->iov_len) : read(fd, part->iov_base, part->iov_len);
+        ssize_t moved =
+            writing ? write(fd, part->iov_base, part->iov_len) : read(fd, part->iov_base, part->iov_len);
         if (moved < 0)
             return total ? total : moved;
         total += moved;

@@ -63,8 +63,8 @@ static int launch_on_host(const struct launch *launch, char *const *environment)
     for (size_t i = 0; i < given; i++)
         if (has_preload || !value_of(environment[i], PRELOAD_SETTING))
             completed[count++] = environment[i];
-    snprintf(preload, sizeof(preload), PRELOAD_SETTING "%s/" RUN_PRELOAD "%s%s", self->folder, others ? ":" : "",
-             others ? others : "");
+    snprintf(preload, sizeof(preload), PRELOAD_SETTING "%s/" RUN_PRELOAD "%s%s", self->folder,
+             others ? ":" : "", others ? others : "");
     snprintf(run, sizeof(run), ENV_RUN "=%s", self->folder);
     snprintf(host, sizeof(host), ENV_HOST "=%u", self->host);
     if (!has_preload)

@@ -28,7 +28,8 @@ static unsigned netdev_count(void)
 
 static struct sockaddr *put_ipv4(void *place, uint32_t address)
 {
-    return memcpy(place, &(struct sockaddr_in){AF_INET, .sin_addr = {htonl(address)}}, sizeof(struct sockaddr_in));
+    return memcpy(place, &(struct sockaddr_in){AF_INET, .sin_addr = {htonl(address)}},
+                  sizeof(struct sockaddr_in));
 }
 
 EXPORT unsigned if_nametoindex(const char *name)
@@ -83,9 +84,11 @@ static void fill_listed(struct listed_netdev *listed)
 {
     struct netdev *netdev = &listed->netdev;
 
-    listed->hardware.link = (struct sockaddr_ll){AF_PACKET, .sll_ifindex = (int)netdev->index,
-                                                 .sll_hatype = netdev->type, .sll_halen = netdev->hardware_bytes};
-    memcpy(listed->hardware.bytes + offsetof(struct sockaddr_ll, sll_addr), netdev->hardware, netdev->hardware_bytes);
+    listed->hardware.link =
+        (struct sockaddr_ll){AF_PACKET, .sll_ifindex = (int)netdev->index, .sll_hatype = netdev->type,
+                             .sll_halen = netdev->hardware_bytes};
+    memcpy(listed->hardware.bytes + offsetof(struct sockaddr_ll, sll_addr), netdev->hardware,
+           netdev->hardware_bytes);
     listed->link_entry = (struct ifaddrs){.ifa_name = netdev->name, .ifa_flags = netdev->flags};
     listed->ip_entry = listed->link_entry;
     listed->link_entry.ifa_addr = (struct sockaddr *)&listed->hardware;

@@ -36,7 +36,8 @@ EXPORT int uname(struct utsname *names)
     int result = REAL(uname)(names);
 
     if (result == 0 && run_hosts())
-        snprintf(names->nodename, sizeof(names->nodename), "%.64s", run_hosts()->hosts[attachment()->host].name);
+        snprintf(names->nodename, sizeof(names->nodename), "%.64s",
+                 run_hosts()->hosts[attachment()->host].name);
     return result;
 }
 
@@ -67,9 +68,11 @@ EXPORT long gethostid(void)
     return (int32_t)(address << 16 | address >> 16);
 }
 
-EXPORT int getaddrinfo(const char *name, const char *service, const struct addrinfo *hints, struct addrinfo **list)
+EXPORT int getaddrinfo(const char *name, const char *service, const struct addrinfo *hints,
+                       struct addrinfo **list)
 {
-    const struct host_interface *interface = hints && hints->ai_flags & AI_NUMERICHOST ? NULL : find_name(name);
+    const struct host_interface *interface =
+        hints && hints->ai_flags & AI_NUMERICHOST ? NULL : find_name(name);
     struct addrinfo numeric = hints ? *hints : (struct addrinfo){0};
     char text[INET_ADDRSTRLEN];
 
@@ -99,7 +102,8 @@ EXPORT int getnameinfo(const struct sockaddr *given, socklen_t bytes, char *name
         return REAL(getnameinfo)(given, bytes, name, name_room, service, service_room, flags);
     if ((socklen_t)snprintf(name, name_room, "%s", name_of(interface)) >= name_room)
         return EAI_OVERFLOW;
-    return service ? REAL(getnameinfo)(given, bytes, NULL, 0, service, service_room, flags & ~NI_NAMEREQD) : 0;
+    return service ? REAL(getnameinfo)(given, bytes, NULL, 0, service, service_room, flags & ~NI_NAMEREQD)
+                   : 0;
 }
 
 /* What a struct hostent points to. */
@@ -112,9 +116,11 @@ struct entry_storage {
 static struct hostent *fill_entry(const struct host_interface *interface, struct hostent *entry,
                                   struct entry_storage *storage)
 {
-    *storage = (struct entry_storage){.addresses = {(char *)&storage->address}, .address = htonl(interface->address)};
+    *storage = (struct entry_storage){.addresses = {(char *)&storage->address},
+                                      .address = htonl(interface->address)};
     memcpy(storage->name, name_of(interface), sizeof(storage->name));
-    *entry = (struct hostent){storage->name, storage->aliases, AF_INET, sizeof(storage->address), storage->addresses};
+    *entry = (struct hostent){storage->name, storage->aliases, AF_INET, sizeof(storage->address),
+                              storage->addresses};
     return entry;
 }
 
@@ -126,8 +132,8 @@ static struct hostent *static_entry(const struct host_interface *interface)
     return fill_entry(interface, &entry, &storage);
 }
 
-static int buffered_entry(const struct host_interface *interface, struct hostent *entry, char *buffer, size_t room,
-                          struct hostent **result, int *error)
+static int buffered_entry(const struct host_interface *interface, struct hostent *entry, char *buffer,
+                          size_t room, struct hostent **result, int *error)
 {
     size_t padding = -(uintptr_t)buffer % _Alignof(struct entry_storage);
     bool fits = room >= padding + sizeof(struct entry_storage);

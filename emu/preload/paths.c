@@ -46,7 +46,8 @@ static bool is_ours(const char *path)
     for (size_t i = 0; i < COUNT_OF(our_paths); i++) {
         size_t bytes = strcspn(our_paths[i], "*");
 
-        if (strncmp(path, our_paths[i], bytes) == 0 && (our_paths[i][bytes] || !path[bytes] || path[bytes] == '/'))
+        if (strncmp(path, our_paths[i], bytes) == 0 &&
+            (our_paths[i][bytes] || !path[bytes] || path[bytes] == '/'))
             return true;
     }
     return false;
@@ -89,7 +90,8 @@ static const char *redirect_path(const char *path, struct path_buffer *buffer, b
     char *tidied = stpcpy(buffer->text, attachment()->tree);
     if (!tidy(path, tidied, buffer->text + sizeof(buffer->text)))
         return path;
-    bool partly_ours = for_entries && (strcmp(tidied, "/sys/class") == 0 || strcmp(tidied, "/sys/class/") == 0);
+    bool partly_ours =
+        for_entries && (strcmp(tidied, "/sys/class") == 0 || strcmp(tidied, "/sys/class/") == 0);
     return (partly_ours || is_ours(tidied)) && have_tree() ? buffer->text : path;
 }
 
@@ -133,7 +135,8 @@ static char *conceal(char *path)
     return path;
 }
 
-/* Defines a function that has a `path` among its parameters, and needs only to have it sent through `route`. */
+/* Defines a function that has a `path` among its parameters, and needs only to have it sent through `route`.
+ */
 #define REDIRECTED(route, type, name, parameters, ...)                                                       \
     EXPORT type name parameters                                                                              \
     {                                                                                                        \
@@ -252,7 +255,8 @@ EXPORT char *realpath(const char *path, char *resolved)
     struct path_buffer buffer;
 
     /* dlsym may give us the old version of realpath, which does not allocate. */
-    return resolved ? conceal(REAL(realpath)(redirect(path, &buffer), resolved)) : canonicalize_file_name(path);
+    return resolved ? conceal(REAL(realpath)(redirect(path, &buffer), resolved))
+                    : canonicalize_file_name(path);
 }
 
 EXPORT char *__realpath_chk(const char *path, char *resolved, size_t room)

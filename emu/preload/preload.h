@@ -1,6 +1,6 @@
 /*
- * The preload: libc's functions as a program on an emulated host must see them. It needs libc alone, and loads
- * the guest-side core only when the program first needs the server. Outside a run it changes nothing.
+ * The preload: libc's functions as a program on an emulated host must see them. It needs libc alone, and
+ * loads the guest-side core only when the program first needs the server. Outside a run it changes nothing.
  */
 #pragma once
 
@@ -102,7 +102,6 @@ struct path_buffer {
 
 /* The path in this host's tree that stands for `path`, or else `path` itself. */
 const char *redirect(const char *path, struct path_buffer *buffer);
-
 
 /* The same for a folder whose entries are wanted: it also covers those that are only partly ours. */
 const char *redirect_folder(const char *path, struct path_buffer *buffer);

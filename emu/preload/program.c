@@ -85,7 +85,8 @@ static const char *obstacle(const char *path)
         return "is setgid";
     if (bytes && head[EI_CLASS] != ELFCLASS64)
         return "is not a 64-bit program";
-    if (!is_static(head, bytes) || !bytes || is_loader(path) || memmem(head, bytes, CORE_NOTE, sizeof(CORE_NOTE)))
+    if (!is_static(head, bytes) || !bytes || is_loader(path) ||
+        memmem(head, bytes, CORE_NOTE, sizeof(CORE_NOTE)))
         return NULL;
     return "is linked statically";
 }

@@ -1,6 +1,6 @@
 /*
- * IP sockets. All hosts share the machine's loopback: a wildcard bind takes this host's address, a connection to
- * another host leaves from it, and localhost is this host first. See enum address_plane.
+ * IP sockets. All hosts share the machine's loopback: a wildcard bind takes this host's address, a connection
+ * to another host leaves from it, and localhost is this host first. See enum address_plane.
  */
 #include "emu/preload/address.h"
 #include "emu/preload/preload.h"
@@ -92,7 +92,8 @@ EXPORT int bind(int fd, __CONST_SOCKADDR_ARG given, socklen_t bytes)
 {
     union socket_address address;
 
-    return load(&address, given.__sockaddr__, bytes) ? bind_on_host(fd, address) : REAL(bind)(fd, given, bytes);
+    return load(&address, given.__sockaddr__, bytes) ? bind_on_host(fd, address)
+                                                     : REAL(bind)(fd, given, bytes);
 }
 
 /* Where the kernel would bind a socket by itself, it must be to this host. */
@@ -120,8 +121,10 @@ EXPORT int listen(int fd, int backlog)
     return 0;
 }
 
-/* Where a socket that the program means by `address` may really be, best first. The last is the last resort. */
-static unsigned list_candidates(const union socket_address *address, union socket_address list[MAX_CANDIDATES])
+/* Where a socket that the program means by `address` may really be, best first. The last is the last resort.
+ */
+static unsigned list_candidates(const union socket_address *address,
+                                union socket_address list[MAX_CANDIDATES])
 {
     const struct host_interface *interface = interface_at(address);
     unsigned count = 0;
@@ -129,7 +132,8 @@ static unsigned list_candidates(const union socket_address *address, union socke
     for (unsigned i = 0; i < MAX_CANDIDATES; i++)
         list[i] = *address;
     if (address_is_localhost(address) || address_is_wildcard(address)) {
-        address_set_ipv4(&list[count++], own_address(address_is_ipv4(address) ? PLANE_LOOPBACK : PLANE_LOOPBACK6));
+        address_set_ipv4(&list[count++],
+                         own_address(address_is_ipv4(address) ? PLANE_LOOPBACK : PLANE_LOOPBACK6));
         if (!address_is_ipv4(address))
             address_set_ipv4(&list[count++], own_address(PLANE_ANY6));
         address_set_ipv4(&list[count++], own_address(PLANE_PUBLIC));
@@ -188,13 +192,15 @@ static int connect_stream(int fd, const union socket_address *address)
     return connect_to(fd, &list[count - 1]);
 }
 
-/* A socket that was bound to a wildcard, and so to this host, cannot leave the loopback: give it a successor. */
+/* A socket that was bound to a wildcard, and so to this host, cannot leave the loopback: give it a successor.
+ */
 static void free_for_outside(int fd, const union socket_address *destination)
 {
     union socket_address local;
 
-    if (address_ipv4(destination) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET || address_is_localhost(destination) ||
-        address_is_wildcard(destination) || !local_address(fd, &local) || !interface_at(&local))
+    if (address_ipv4(destination) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET ||
+        address_is_localhost(destination) || address_is_wildcard(destination) || !local_address(fd, &local) ||
+        !interface_at(&local))
         return;
     int successor = socket(local.any.sa_family, get_option(fd, SOL_SOCKET, SO_TYPE) | SOCK_CLOEXEC, 0);
     if (successor < 0)
@@ -238,14 +244,16 @@ void tally_tcp(int fd)
     struct tcp_info info = {0};
 
     /* The SYN counts as a byte. */
-    if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof(info)}) == 0 && info.tcpi_bytes_acked) {
+    if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof(info)}) == 0 &&
+        info.tcpi_bytes_acked) {
         run_hosts()->tcp_connections++;
         run_hosts()->tcp_bytes += info.tcpi_bytes_acked - 1 + info.tcpi_bytes_received;
     }
 }
 
 /* Returns false if the program's own address will do. */
-static bool route_datagram(int fd, const struct sockaddr *given, socklen_t bytes, union socket_address *address)
+static bool route_datagram(int fd, const struct sockaddr *given, socklen_t bytes,
+                           union socket_address *address)
 {
     if (!load(address, given, bytes) || get_option(fd, SOL_SOCKET, SO_TYPE) != SOCK_DGRAM)
         return false;
@@ -308,7 +316,8 @@ EXPORT int getpeername(int fd, __SOCKADDR_ARG address, socklen_t *bytes)
     return (int)conceal(REAL(getpeername)(fd, address, bytes), address.__sockaddr__, room, bytes);
 }
 
-EXPORT ssize_t recvfrom(int fd, void *data, size_t data_room, int flags, __SOCKADDR_ARG address, socklen_t *bytes)
+EXPORT ssize_t recvfrom(int fd, void *data, size_t data_room, int flags, __SOCKADDR_ARG address,
+                        socklen_t *bytes)
 {
     socklen_t room = address.__sockaddr__ && bytes ? *bytes : 0;
 

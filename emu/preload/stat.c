@@ -17,7 +17,8 @@ static dev_t device_behind(int at, const char *path, mode_t mode, dev_t file_sys
 
 static int show_device(int result, int at, const char *path, struct stat *status)
 {
-    dev_t device = result ? 0 : device_behind(at, path, status->st_mode, status->st_dev, (uint64_t)status->st_size);
+    dev_t device =
+        result ? 0 : device_behind(at, path, status->st_mode, status->st_dev, (uint64_t)status->st_size);
 
     if (device) {
         status->st_mode = CHARACTER_DEVICE_MODE;
@@ -59,8 +60,8 @@ EXPORT int statx(int at, const char *path, int flags, unsigned mask, struct stat
 
     if (REAL(statx)(at, redirect(path, &buffer), flags, mask, status))
         return -1;
-    dev_t device = device_behind(at, path, status->stx_mode, makedev(status->stx_dev_major, status->stx_dev_minor),
-                                 status->stx_size);
+    dev_t device = device_behind(at, path, status->stx_mode,
+                                 makedev(status->stx_dev_major, status->stx_dev_minor), status->stx_size);
     if (device) {
         status->stx_mode = CHARACTER_DEVICE_MODE;
         status->stx_rdev_major = major(device);

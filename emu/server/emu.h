@@ -7,7 +7,7 @@ struct emu_options {
     struct fabric_options fabric;
     bool builtin_sm;
     bool fixed_addresses; /* Hosts get the same addresses in every run, and none are reserved. */
-    const char *folder; /* The run's private folder. NULL for an emulator with no guests and no loop. */
+    const char *folder;   /* The run's private folder. NULL for an emulator with no guests and no loop. */
 };
 
 struct emu {

@@ -21,7 +21,8 @@ static uint32_t find_host(const struct host_table *table, const char *name)
             return host;
     if (inet_pton(AF_INET, name, &address) == 1 && host_interface_by_address(table, ntohl(address.s_addr)))
         return host_interface_by_address(table, ntohl(address.s_addr))->host;
-    if (g_ascii_string_to_unsigned(name + (g_str_has_prefix(name, "0x") ? 2 : 0), 16, 1, G_MAXUINT64, &guid, NULL))
+    if (g_ascii_string_to_unsigned(name + (g_str_has_prefix(name, "0x") ? 2 : 0), 16, 1, G_MAXUINT64, &guid,
+                                   NULL))
         for (const struct host_interface *interface = host_table_interfaces(table);
              interface < host_table_interfaces(table) + table->interface_count; interface++)
             if (interface->node_guid == guid || interface->port_guid == guid)
@@ -51,7 +52,8 @@ int on_main(int argc, char **argv)
     g_autofree char *name = NULL;
     GError *error = NULL;
 
-    if (!parse_arguments(&argc, &argv, &(struct syntax){.fabric_name = &name, .command_follows = true}, &error))
+    if (!parse_arguments(&argc, &argv, &(struct syntax){.fabric_name = &name, .command_follows = true},
+                         &error))
         return refuse_error(error);
     int first = argc > 1 && strcmp(argv[1], "--") == 0 ? 2 : 1;
     if (argc <= first)

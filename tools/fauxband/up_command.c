@@ -34,7 +34,8 @@ static int stay(struct run_plan *plan, int ready)
     setsid();
     close_range(STDERR_FILENO + 1, (unsigned)ready - 1, 0);
     closefrom(ready + 1);
-    return run_execute(plan, &(struct run_hooks){.started = on_started, .in_front = let_go_of_caller, .context = &ready});
+    return run_execute(
+        plan, &(struct run_hooks){.started = on_started, .in_front = let_go_of_caller, .context = &ready});
 }
 
 int up_main(int argc, char **argv)
@@ -57,7 +58,8 @@ int up_main(int argc, char **argv)
         return stay(plan, ready[1]);
     close(ready[1]);
     if (read(ready[0], &(char){0}, 1) != 1)
-        return waitpid(front, &status, 0) == front && WIFEXITED(status) && WEXITSTATUS(status) == STATUS_BAD_INPUT
+        return waitpid(front, &status, 0) == front && WIFEXITED(status) &&
+                       WEXITSTATUS(status) == STATUS_BAD_INPUT
                    ? STATUS_BAD_INPUT
                    : refuse("the fabric did not come up");
     if (!plan->quiet)

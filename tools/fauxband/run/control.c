@@ -38,13 +38,15 @@ static void describe_links(const struct emu *emu, GString *text)
         active += port->state == PORT_ACTIVE;
         down += port->state == PORT_DOWN;
     }
-    g_string_append_printf(text, "hosts     %u\nswitches  %u\nlinks     %u: %u active, %u down, %u waiting for a manager\n",
-                           emu->topology->host_count, switches, links, active, down, links - active - down);
+    g_string_append_printf(
+        text, "hosts     %u\nswitches  %u\nlinks     %u: %u active, %u down, %u waiting for a manager\n",
+        emu->topology->host_count, switches, links, active, down, links - active - down);
 }
 
 static void describe_hosts(const struct emu *emu, GString *text)
 {
-    static const char *const states[] = {[PORT_DOWN] = "Down", [PORT_INIT] = "Init", [PORT_ARMED] = "Armed", [PORT_ACTIVE] = "Active"};
+    static const char *const states[] = {
+        [PORT_DOWN] = "Down", [PORT_INIT] = "Init", [PORT_ARMED] = "Armed", [PORT_ACTIVE] = "Active"};
     const struct host_table *table = hosts_table(emu->hosts);
 
     for (uint32_t host = 0; host < MIN(table->host_count, HOSTS_SHOWN); host++) {
@@ -53,7 +55,8 @@ static void describe_hosts(const struct emu *emu, GString *text)
 
         g_string_append_printf(text, "  %-20s %-15s %-6s LID %-5u %ux%s\n", table->hosts[host].name,
                                inet_ntoa((struct in_addr){htonl(interface->address)}), states[port->state],
-                               table->roce ? 0 : port->lid, port->rate.lanes, link_speed_name(port->rate.speed));
+                               table->roce ? 0 : port->lid, port->rate.lanes,
+                               link_speed_name(port->rate.speed));
     }
     if (table->host_count > HOSTS_SHOWN)
         g_string_append_printf(text, "  and %u more\n", table->host_count - HOSTS_SHOWN);
@@ -64,17 +67,22 @@ static void describe(struct run *run, GString *text)
     const struct run_plan *plan = run->plan;
     struct emu *emu = run->emu;
 
-    g_string_append_printf(text, "fabric    %s, process %d, up for %" PRIu64 " s\n", plan->name ? plan->name : "of a run",
-                           run->front, (clock_now_ns(emu->clock) - run->start_ns) / NS_PER_S);
+    g_string_append_printf(text, "fabric    %s, process %d, up for %" PRIu64 " s\n",
+                           plan->name ? plan->name : "of a run", run->front,
+                           (clock_now_ns(emu->clock) - run->start_ns) / NS_PER_S);
     g_string_append_printf(text, "topology  %s\n", plan->topology ? plan->topology : "the default");
-    g_string_append_printf(text, "manager   %s\n", plan->emu.fabric.roce ? "none, on RoCE" : plan->emu.builtin_sm ? "builtin" : "none");
+    g_string_append_printf(text, "manager   %s\n",
+                           plan->emu.fabric.roce  ? "none, on RoCE"
+                           : plan->emu.builtin_sm ? "builtin"
+                                                  : "none");
     describe_links(emu, text);
     describe_hosts(emu, text);
     for (unsigned i = 0; i < faults_count(emu->faults); i++) {
         const struct fault *fault = faults_get(emu->faults, i);
 
         g_string_append_printf(text, "fault %-3u %s (%s, %s)\n", fault->number, fault->text,
-                               fault->active ? "active" : "not active", fault->fired ? "has fired" : "has not fired");
+                               fault->active ? "active" : "not active",
+                               fault->fired ? "has fired" : "has not fired");
     }
     note_unattached(run->folder.path, emu->journal);
     run_summary(emu, text);
@@ -129,7 +137,8 @@ static int64_t exchange(int server, struct call_header header, const void *in, s
     struct reply_header reply;
     int fds[CALL_MAX_FDS];
     unsigned fd_count;
-    ssize_t bytes = message_send(server, (struct iovec[]){{&header, sizeof(header)}, {(void *)in, in_bytes}}, NULL, 0, 0);
+    ssize_t bytes =
+        message_send(server, (struct iovec[]){{&header, sizeof(header)}, {(void *)in, in_bytes}}, NULL, 0, 0);
 
     if (bytes >= 0)
         bytes = message_receive(server, (struct iovec[]){{&reply, sizeof(reply)}, {0}}, fds, &fd_count, 0);
@@ -150,11 +159,13 @@ static int64_t call(int server, const char *folder, enum control_op op, const ch
     if (connect(server, (struct sockaddr *)&address, sizeof(address)) ||
         getrandom(&hello.image, sizeof(hello.image), 0) < 0)
         return -errno;
-    int64_t result = exchange(server, (struct call_header){SERVICE_CORE, .op = CORE_HELLO}, &hello, sizeof(hello), fd);
+    int64_t result =
+        exchange(server, (struct call_header){SERVICE_CORE, .op = CORE_HELLO}, &hello, sizeof(hello), fd);
     if (result < 0)
         return result;
     close(*fd);
-    return exchange(server, (struct call_header){SERVICE_CONTROL, .op = op}, text, strnlen(text, CALL_MAX_BYTES), fd);
+    return exchange(server, (struct call_header){SERVICE_CONTROL, .op = op}, text,
+                    strnlen(text, CALL_MAX_BYTES), fd);
 }
 
 char *control_call(const char *folder, enum control_op op, const char *text, GError **error)
@@ -171,7 +182,8 @@ char *control_call(const char *folder, enum control_op op, const char *text, GEr
     close(fd);
     if (!file)
         return NULL;
-    g_autofree char *answer_text = g_strndup(g_mapped_file_get_contents(file), g_mapped_file_get_length(file));
+    g_autofree char *answer_text =
+        g_strndup(g_mapped_file_get_contents(file), g_mapped_file_get_length(file));
     if (result == ANSWERED)
         return g_steal_pointer(&answer_text);
     (void)input_error(error, "%s", answer_text);

@@ -77,8 +77,8 @@ static char *named_path(const char *name, GError **error)
 
     if (length && !name[length] && length <= NAME_MAX_BYTES)
         return g_strdup_printf(PARENT "/" NAMED_PREFIX "%u-%s", geteuid(), name);
-    (void)input_error(error, "'%s' is no name for a fabric: use up to %d letters, digits, '.', '_' and '-'", name,
-                      NAME_MAX_BYTES);
+    (void)input_error(error, "'%s' is no name for a fabric: use up to %d letters, digits, '.', '_' and '-'",
+                      name, NAME_MAX_BYTES);
     return NULL;
 }
 

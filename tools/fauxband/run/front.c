@@ -1,6 +1,7 @@
 /*
- * The front: the process that the user started. It stays in the terminal's process group with the guests, while
- * the server has a group of its own, so that no one signal takes both. Each cleans up if the other dies.
+ * The front: the process that the user started. It stays in the terminal's process group with the guests,
+ * while the server has a group of its own, so that no one signal takes both. Each cleans up if the other
+ * dies.
  */
 #include "fabric/base/input_error.h"
 #include "tools/fauxband/command.h"
@@ -41,7 +42,8 @@ static bool assign_hosts(struct run *run, GError **error)
         while (is_named_host(run, next_host))
             next_host++;
         if (next_host >= run->topology->host_count)
-            return input_error(error, "too few hosts: the topology has %u, and none is left for command %u (%s)",
+            return input_error(error,
+                               "too few hosts: the topology has %u, and none is left for command %u (%s)",
                                run->topology->host_count, i + 1, run->commands[i].plan->argv[0]);
         run->commands[i].result->host = next_host++;
     }
@@ -82,7 +84,8 @@ static int become_server(struct run *run)
     if (getppid() != run->front)
         raise(SIGNAL_FRONT_DIED);
     getrlimit(RLIMIT_NOFILE, &run->guest_file_limit);
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){run->guest_file_limit.rlim_max, run->guest_file_limit.rlim_max});
+    setrlimit(RLIMIT_NOFILE,
+              &(struct rlimit){run->guest_file_limit.rlim_max, run->guest_file_limit.rlim_max});
     return run_serve(run);
 }
 

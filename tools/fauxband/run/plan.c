@@ -83,7 +83,8 @@ static bool set_text(char **text, const char *value)
 static bool set_choice(bool *choice, const char *value, const char *no, const char *yes, GError **error)
 {
     *choice = strcmp(value, yes) == 0;
-    return *choice || strcmp(value, no) == 0 || input_error(error, "'%s' is neither %s nor %s", value, no, yes);
+    return *choice || strcmp(value, no) == 0 ||
+           input_error(error, "'%s' is neither %s nor %s", value, no, yes);
 }
 
 static bool set_switch(bool *on, const char *value, GError **error)
@@ -197,12 +198,13 @@ void plan_add_options(GOptionGroup *group)
 {
     for (const struct plan_option *option = plan_options; option->name; option++) {
         /* As a "file name", a value keeps its bytes whatever the locale. */
-        GOptionEntry entries[2] = {{.long_name = option->name,
-                                    .flags = option->value_name ? G_OPTION_FLAG_FILENAME : G_OPTION_FLAG_NO_ARG,
-                                    .arg = G_OPTION_ARG_CALLBACK,
-                                    .arg_data = on_option,
-                                    .description = option->help,
-                                    .arg_description = option->value_name}};
+        GOptionEntry entries[2] = {
+            {.long_name = option->name,
+             .flags = option->value_name ? G_OPTION_FLAG_FILENAME : G_OPTION_FLAG_NO_ARG,
+             .arg = G_OPTION_ARG_CALLBACK,
+             .arg_data = on_option,
+             .description = option->help,
+             .arg_description = option->value_name}};
 
         g_option_group_add_entries(group, entries);
     }

@@ -28,21 +28,23 @@ struct run_result {
     int status; /* What `fauxband run` exits with. */
 };
 
-/* Any member may be NULL. All but the first are called in the server, and cannot change the caller's memory. */
+/* Any member may be NULL. All but the first are called in the server, and cannot change the caller's memory.
+ */
 struct run_hooks {
     /* The server has been forked. */
     void (*in_front)(void);
     /* The fabric is there, and the first command is about to start. */
     void (*started)(void *context, struct emu *emu);
-    /* Every guest has gone. Returns the run's status. By default: prints the summary, returns result->status. */
+    /* Every guest has gone. Returns the run's status. By default: prints the summary, returns result->status.
+     */
     int (*judge)(void *context, const struct run_result *result);
     void *context;
 };
 
 /*
- * Carries out the plan in a child process, the server, and returns the run's status. Whichever of the two dies
- * first, the other removes every guest and file of the run, so the caller must have no other children. A run
- * that cannot start says why on standard error, and returns STATUS_BAD_INPUT.
+ * Carries out the plan in a child process, the server, and returns the run's status. Whichever of the two
+ * dies first, the other removes every guest and file of the run, so the caller must have no other children. A
+ * run that cannot start says why on standard error, and returns STATUS_BAD_INPUT.
  */
 int run_execute(const struct run_plan *plan, const struct run_hooks *hooks);
 

@@ -37,8 +37,8 @@ struct gate {
     struct command *command; /* NULL when nothing waits. */
     struct timer timer;
     struct fabric_observer observer;
-    bool activated; /* A port has become active since the command started. */
-    uint32_t active_below;         /* The ports before this one need no more looking at. */
+    bool activated;        /* A port has become active since the command started. */
+    uint32_t active_below; /* The ports before this one need no more looking at. */
 };
 
 struct run {
@@ -63,6 +63,7 @@ struct run {
     enum run_phase phase;
     unsigned started, running;
     uint64_t start_ns;
+    bool serving;   /* Time has started. */
     bool abandoned; /* The front has died. */
     struct timer grace;
     uv_timer_t timeout, stop_deadline;

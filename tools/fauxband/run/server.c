@@ -1,5 +1,6 @@
 /* The server process: it holds the emulator, starts the commands, and decides when and how the run ends. */
 #include "emu/server/server.h"
+#include "fabric/base/input_error.h"
 #include "tools/fauxband/command.h"
 #include "tools/fauxband/run/environment.h"
 #include "tools/fauxband/run/processes.h"
@@ -130,9 +131,17 @@ static bool kill_host(struct fault_handler *handler, const struct fault *fault)
     return any;
 }
 
+static bool check_kill(struct fault_handler *handler, const struct fault *fault, GError **error)
+{
+    const struct run *run = container_of(handler, struct run, killer);
+
+    return fault->spec.trigger != TRIGGER_AT_START || run->serving ||
+           input_error(error, "nothing runs yet for it to kill: add 'at TIME' or 'after N packets'");
+}
+
 static bool add_faults(struct run *run, GError **error)
 {
-    run->killer.begin = kill_host;
+    run->killer = (struct fault_handler){check_kill, kill_host};
     faults_handle(run->emu->faults, FAULT_KILL, &run->killer);
     for (unsigned i = 0; i < run->plan->faults->len; i++)
         if (!faults_add(run->emu->faults, run->plan->faults->pdata[i], error))
@@ -229,6 +238,7 @@ static void start(struct run *run)
     server_sync_clock(run->emu->server);
     run->start_ns = clock_now_ns(clock);
     faults_start(run->emu->faults);
+    run->serving = true;
     if (run->hooks->started)
         run->hooks->started(run->hooks->context, run->emu);
     if (run->plan->commands->len)
@@ -254,7 +264,8 @@ static int conclude(struct run *run)
         run->result.status = STATUS_TIMEOUT;
     if (run_unfired_faults(run->emu, NULL))
         note_failure(run, STATUS_BAD_INPUT);
-    return run->hooks->judge ? run->hooks->judge(run->hooks->context, &run->result) : run_report(&run->result);
+    return run->hooks->judge ? run->hooks->judge(run->hooks->context, &run->result)
+                             : run_report(&run->result);
 }
 
 int run_serve(struct run *run)

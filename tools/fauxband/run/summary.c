@@ -18,8 +18,11 @@ static const char *plural(uint64_t count)
 static void append_journal(const struct journal *journal, GString *text)
 {
     static const char *const kinds[JOURNAL_KINDS] = {
-        [JOURNAL_FAULT] = "changes by faults", [JOURNAL_EVENT] = "events", [JOURNAL_COMPLETION] = "error completions",
-        [JOURNAL_DROP] = "drops",              [JOURNAL_NOTE] = "notes",
+        [JOURNAL_FAULT] = "changes by faults",
+        [JOURNAL_EVENT] = "events",
+        [JOURNAL_COMPLETION] = "error completions",
+        [JOURNAL_DROP] = "drops",
+        [JOURNAL_NOTE] = "notes",
     };
     uint64_t shown[JOURNAL_KINDS] = {0}, left_out[JOURNAL_KINDS] = {0};
 
@@ -55,7 +58,8 @@ static void append_traffic(struct emu *emu, GString *text)
         g_string_append_printf(text, "; %" PRIu64 " lost", totals.lost_packets);
     /* Most verbs programs meet by TCP first. That is no news. */
     if (hosts->tcp_bytes > totals.wire_bytes)
-        g_string_append_printf(text, "; %s went round the fabric, in %" PRIu64 " TCP connection%s between hosts",
+        g_string_append_printf(text,
+                               "; %s went round the fabric, in %" PRIu64 " TCP connection%s between hosts",
                                tcp_size, (uint64_t)hosts->tcp_connections, plural(hosts->tcp_connections));
     g_string_append_c(text, '\n');
     /* GLib joins a number to its unit with a no-break space. */
@@ -87,8 +91,8 @@ static bool none_could_start(const struct run_result *result)
 {
     int status = result->commands ? result->commands[0].status : 0;
 
-    return (status == STATUS_NOT_FOUND || status == STATUS_CANNOT_EXECUTE) && result->plan->commands->len == 1 &&
-           !fabric_totals(result->emu->fabric).packets;
+    return (status == STATUS_NOT_FOUND || status == STATUS_CANNOT_EXECUTE) &&
+           result->plan->commands->len == 1 && !fabric_totals(result->emu->fabric).packets;
 }
 
 int run_report(const struct run_result *result)

@@ -57,9 +57,11 @@ unsigned guests_signal(const char *folder, uint32_t host, int signal)
 
     for (unsigned i = 0; i < pids->len; i++) {
         pid_t pid = g_array_index(pids, pid_t, i);
-        gsize bytes;
-        g_autofree char *environment = is_users_own(pid) ? read_proc(pid, "environ", &bytes) : NULL;
+        gsize bytes = 0;
 
+        if (!is_users_own(pid))
+            continue;
+        g_autofree char *environment = read_proc(pid, "environ", &bytes);
         if (environment && has_setting(environment, bytes, run_setting) &&
             (host == ANY_HOST || has_setting(environment, bytes, host_setting)))
             count += kill(pid, signal) == 0;

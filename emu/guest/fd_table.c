@@ -3,13 +3,16 @@
 
 #include <assert.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 struct guest_file *_Atomic guest_fd_table[FD_LIMIT];
 _Atomic unsigned guest_fd_end;
 
-static void file_unref(void *data)
+void guest_file_unref(void *data)
 {
     struct guest_file *file = data;
 
@@ -21,15 +24,25 @@ void guest_fd_install(int fd, struct guest_file *file)
 {
     assert((unsigned)fd < FD_LIMIT);
     file->references++;
-    file_unref(atomic_exchange(&guest_fd_table[fd], file));
+    guest_file_unref(atomic_exchange(&guest_fd_table[fd], file));
     for (unsigned end = guest_fd_end; end <= (unsigned)fd;)
         atomic_compare_exchange_weak(&guest_fd_end, &end, (unsigned)fd + 1);
+}
+
+int guest_fd_give(int fd, struct guest_file *file, int flags)
+{
+    if (!(flags & O_CLOEXEC))
+        syscall(SYS_fcntl, fd, F_SETFD, 0);
+    if (flags & O_NONBLOCK)
+        syscall(SYS_fcntl, fd, F_SETFL, O_NONBLOCK);
+    guest_fd_install(fd, file);
+    return fd;
 }
 
 void guest_fd_forget(int fd)
 {
     if (guest_fd_find(fd))
-        file_unref(atomic_exchange(&guest_fd_table[fd], NULL));
+        guest_file_unref(atomic_exchange(&guest_fd_table[fd], NULL));
 }
 
 ssize_t guest_file_read(struct guest_file *file, int fd, void *buffer, size_t bytes)
@@ -37,7 +50,7 @@ ssize_t guest_file_read(struct guest_file *file, int fd, void *buffer, size_t by
     ssize_t result;
 
     file->references++;
-    pthread_cleanup_push(file_unref, file);
+    pthread_cleanup_push(guest_file_unref, file);
     result = file->ops->read ? file->ops->read(file, fd, buffer, bytes) : -EINVAL;
     pthread_cleanup_pop(true);
     return result;

@@ -98,6 +98,12 @@ int guest_file_wait(int fd);
  */
 void guest_fd_install(int fd, struct guest_file *file);
 
+/* Installs a descriptor that the server sent, with open()'s O_NONBLOCK and O_CLOEXEC. Returns `fd`. */
+int guest_fd_give(int fd, struct guest_file *file, int flags);
+
+/* Drops one of a struct guest_file's references. It fits pthread_cleanup_push. */
+void guest_file_unref(void *data);
+
 /* Takes `fd` out of the table, if it is there. Call it before the descriptor closes or is replaced. */
 void guest_fd_forget(int fd);
 
@@ -118,3 +124,4 @@ ssize_t guest_file_read(struct guest_file *file, int fd, void *buffer, size_t by
  * O_NONBLOCK and O_CLOEXEC.
  */
 int uverbs_open(unsigned index, int flags);
+int ucma_open(unsigned index, int flags);

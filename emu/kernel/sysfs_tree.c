@@ -1,4 +1,5 @@
 /* The layout of one host's tree. Paths here are from its root, which stands for /. */
+#include "emu/kernel/shared/adapter.h"
 #include "emu/kernel/shared/host_calls.h"
 #include "emu/kernel/shared/netdev.h"
 #include "emu/kernel/sysfs_private.h"
@@ -14,11 +15,6 @@
 
 #define PCI_DRIVER "sys/bus/pci/drivers/mlx5_core"
 #define RDMA_CM_FOLDER "sys/devices/virtual/misc/rdma_cm"
-
-/* Of the rxe provider's rings and commands. */
-enum {
-    PROVIDER_ABI_VERSION = 2
-};
 
 static void check(struct tree *tree, bool done)
 {
@@ -276,7 +272,7 @@ static void add_adapter(struct tree *tree, unsigned adapter)
     add_text(tree, ibdev, "node_type", "1: CA");
     add_text(tree, ibdev, "hca_type", "MT4119");
     add_text(tree, ibdev, "hw_rev", "0x0");
-    add_text(tree, ibdev, "fw_ver", "16.35.1000");
+    add_text(tree, ibdev, "fw_ver", ADAPTER_FIRMWARE);
     add_text(tree, ibdev, "board_id", "Fauxband");
     add_text(tree, ibdev, "uevent", "NAME=mlx5_%u", adapter);
     add_link(tree, ibdev, "device", pci);
@@ -290,7 +286,7 @@ static void add_adapter(struct tree *tree, unsigned adapter)
         if (device.port_number)
             add_text(tree, device.folder, "port", "%u", device.port_number);
         else
-            add_text(tree, device.folder, "abi_version", "%d", PROVIDER_ABI_VERSION);
+            add_text(tree, device.folder, "abi_version", "%d", ADAPTER_PROVIDER_ABI);
         add_link(tree, device.folder, "device", pci);
         g_free(device.folder);
     }

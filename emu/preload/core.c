@@ -5,6 +5,7 @@
 #include <errno.h>
 
 static int (*const openers[DEVICE_KINDS + 1])(unsigned index, int flags) = {
+    [DEVICE_RDMA_CM] = ucma_open,
     [DEVICE_KINDS] = NULL,
 };
 
@@ -29,4 +30,5 @@ __attribute__((visibility("default"))) const struct guest_core fauxband_core = {
     .join = guest_join,
     .call = guest_call,
     .open_device = open_device,
+    .open_netlink = netlink_open,
 };

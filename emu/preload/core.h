@@ -1,7 +1,7 @@
 /* The one symbol that the guest-side core exports, for the preload. See emu/guest/guest.h. */
 #pragma once
 
-#include "emu/guest/guest.h"
+#include "emu/cm/guest/netlink.h"
 
 #define CORE_SYMBOL "fauxband_core"
 
@@ -16,4 +16,5 @@ struct guest_core {
     int64_t (*call)(struct guest_call *call);
     /* Returns an installed descriptor or a negative errno. */
     int (*open_device)(dev_t number, int flags);
+    int (*open_netlink)(int flags);
 };

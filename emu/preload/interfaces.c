@@ -196,6 +196,9 @@ EXPORT int setsockopt(int fd, int level, int option, const void *value, socklen_
     char name[IFNAMSIZ] = "";
     struct netdev netdev;
 
+    /* Forms of acknowledgement, and groups that nothing is ever sent to, change nothing. */
+    if (level == SOL_NETLINK && netlink_at(fd))
+        return 0;
     if (level != SOL_SOCKET || option != SO_BINDTODEVICE || !value || !run_hosts())
         return REAL(setsockopt)(fd, level, option, value, bytes);
     memcpy(name, value, bytes < IFNAMSIZ ? bytes : IFNAMSIZ - 1);

@@ -10,6 +10,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <sys/socket.h>
 
 _Static_assert(sizeof(long) == 8, "each *64 function is taken for an alias of the plain one");
 
@@ -92,6 +93,21 @@ enum fd_mark {
 
 void mark_fd(int fd, enum fd_mark mark);
 void forget_marks(void);
+
+/* netlink.c */
+
+/* Every other file of ours is open in the server, and so has an id. */
+static inline struct netlink_socket *netlink_at(int fd)
+{
+    struct guest_file *file = device_file(fd);
+
+    return file && !file->id ? (struct netlink_socket *)file : NULL;
+}
+
+/* For bind, with `ours`, and for connect. */
+int netlink_take_address(int fd, const struct sockaddr *given, socklen_t bytes, bool ours);
+int netlink_give_address(uint32_t port_id, struct sockaddr *stored, socklen_t room, socklen_t *bytes);
+ssize_t netlink_send_parts(int fd, const struct msghdr *message);
 
 /* paths.c */
 

@@ -92,6 +92,8 @@ EXPORT int bind(int fd, __CONST_SOCKADDR_ARG given, socklen_t bytes)
 {
     union socket_address address;
 
+    if (netlink_at(fd))
+        return netlink_take_address(fd, given.__sockaddr__, bytes, true);
     return load(&address, given.__sockaddr__, bytes) ? bind_on_host(fd, address)
                                                      : REAL(bind)(fd, given, bytes);
 }
@@ -224,6 +226,8 @@ EXPORT int connect(int fd, __CONST_SOCKADDR_ARG given, socklen_t bytes)
 {
     union socket_address address;
 
+    if (netlink_at(fd))
+        return netlink_take_address(fd, given.__sockaddr__, bytes, false);
     if (!load(&address, given.__sockaddr__, bytes))
         return REAL(connect)(fd, given, bytes);
 
@@ -267,6 +271,8 @@ EXPORT ssize_t sendto(int fd, const void *data, size_t data_bytes, int flags, __
 {
     union socket_address address;
 
+    if (netlink_at(fd))
+        return write(fd, data, data_bytes);
     if (route_datagram(fd, given.__sockaddr__, bytes, &address))
         return REAL(sendto)(fd, data, data_bytes, flags, &address.any, address_bytes(&address));
     return REAL(sendto)(fd, data, data_bytes, flags, given, bytes);
@@ -276,6 +282,8 @@ EXPORT ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
 {
     union socket_address address;
 
+    if (message && netlink_at(fd))
+        return netlink_send_parts(fd, message);
     if (!message || !route_datagram(fd, message->msg_name, message->msg_namelen, &address))
         return REAL(sendmsg)(fd, message, flags);
 
@@ -286,10 +294,12 @@ EXPORT ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
 }
 
 /* Turns the address of a hidden plane, which the kernel has just stored, into the one that it stands for. */
-static long conceal(long result, struct sockaddr *stored, socklen_t room, const socklen_t *bytes)
+static long conceal(int fd, long result, struct sockaddr *stored, socklen_t room, socklen_t *bytes)
 {
     union socket_address address;
 
+    if (result >= 0 && netlink_at(fd))
+        netlink_give_address(0, stored, room, bytes);
     if (result < 0 || !bytes || *bytes > room || !load(&address, stored, *bytes))
         return result;
     if (address_ipv4(&address) == own_address(PLANE_LOOPBACK))
@@ -306,14 +316,16 @@ EXPORT int getsockname(int fd, __SOCKADDR_ARG address, socklen_t *bytes)
 {
     socklen_t room = bytes ? *bytes : 0;
 
-    return (int)conceal(REAL(getsockname)(fd, address, bytes), address.__sockaddr__, room, bytes);
+    if (netlink_at(fd))
+        return netlink_give_address(netlink_at(fd)->port_id, address.__sockaddr__, room, bytes);
+    return (int)conceal(fd, REAL(getsockname)(fd, address, bytes), address.__sockaddr__, room, bytes);
 }
 
 EXPORT int getpeername(int fd, __SOCKADDR_ARG address, socklen_t *bytes)
 {
     socklen_t room = bytes ? *bytes : 0;
 
-    return (int)conceal(REAL(getpeername)(fd, address, bytes), address.__sockaddr__, room, bytes);
+    return (int)conceal(fd, REAL(getpeername)(fd, address, bytes), address.__sockaddr__, room, bytes);
 }
 
 EXPORT ssize_t recvfrom(int fd, void *data, size_t data_room, int flags, __SOCKADDR_ARG address,
@@ -321,7 +333,7 @@ EXPORT ssize_t recvfrom(int fd, void *data, size_t data_room, int flags, __SOCKA
 {
     socklen_t room = address.__sockaddr__ && bytes ? *bytes : 0;
 
-    return conceal(REAL(recvfrom)(fd, data, data_room, flags, address, bytes), address.__sockaddr__, room,
+    return conceal(fd, REAL(recvfrom)(fd, data, data_room, flags, address, bytes), address.__sockaddr__, room,
                    room ? bytes : NULL);
 }
 
@@ -339,5 +351,5 @@ EXPORT ssize_t recvmsg(int fd, struct msghdr *message, int flags)
         return REAL(recvmsg)(fd, message, flags);
 
     socklen_t room = message->msg_namelen;
-    return conceal(REAL(recvmsg)(fd, message, flags), message->msg_name, room, &message->msg_namelen);
+    return conceal(fd, REAL(recvmsg)(fd, message, flags), message->msg_name, room, &message->msg_namelen);
 }

@@ -1,5 +1,6 @@
 #include "emu/server/emu.h"
 
+#include "emu/cm/netlink.h"
 #include "emu/kernel/hosts.h"
 #include "emu/kernel/sysfs.h"
 #include "emu/server/server.h"
@@ -30,6 +31,7 @@ struct emu *emu_new(const struct topology *topology, const struct emu_options *o
         return NULL;
     }
     emu->sysfs = sysfs_new(emu);
+    emu->netlink = netlink_new(emu);
     return emu;
 }
 
@@ -37,6 +39,7 @@ void emu_free(struct emu *emu)
 {
     if (emu->server)
         server_disconnect(emu->server);
+    g_clear_pointer(&emu->netlink, netlink_free);
     g_clear_pointer(&emu->sysfs, sysfs_free);
     g_clear_pointer(&emu->hosts, hosts_free);
     g_clear_pointer(&emu->server, server_free);

@@ -20,6 +20,7 @@ struct emu {
     struct server *server;
     struct hosts *hosts;
     struct sysfs *sysfs;
+    struct netlink *netlink;
     struct hca *hca;
 };
 

@@ -1,0 +1,12 @@
+/* A NETLINK_RDMA socket. It is one end of a Unix socket pair: we put the server's answers into the other. */
+#pragma once
+
+#include "emu/guest/guest.h"
+
+struct netlink_socket {
+    struct guest_file file; /* Its `lifeline` is that other end. */
+    uint32_t port_id;
+};
+
+/* Takes SOCK_NONBLOCK and SOCK_CLOEXEC. Returns an installed descriptor or a negative errno. */
+int netlink_open(int flags);

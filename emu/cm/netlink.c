@@ -1,0 +1,292 @@
+/* A call brings one request and takes back every message that answers it. Resources are not listed. */
+#include "emu/cm/netlink.h"
+
+#include "emu/kernel/hosts.h"
+#include "emu/kernel/shared/adapter.h"
+#include "emu/kernel/shared/host_calls.h"
+#include "emu/kernel/shared/netdev.h"
+#include "emu/server/service.h"
+
+#include <errno.h>
+#include <netlink/attr.h>
+#include <netlink/msg.h>
+#include <rdma/ib_user_ioctl_verbs.h>
+#include <rdma/ib_user_mad.h>
+#include <rdma/rdma_netlink.h>
+#include <rdma/rdma_user_cm.h>
+
+struct netlink {
+    struct service service;
+    struct emu *emu;
+};
+
+struct exchange {
+    const struct emu *emu;
+    struct request *request;
+    uint32_t host;
+    struct nlmsghdr *question;
+    bool dump;
+    /* What the question names: a node and a port number. */
+    uint32_t adapter, port_number;
+    struct nlattr *attributes[RDMA_NLDEV_ATTR_MAX];
+};
+
+static struct nl_msg *begin_answer(const struct exchange *exchange, int type)
+{
+    struct nl_msg *answer = nlmsg_alloc();
+
+    if (!answer)
+        g_error("out of memory");
+    nlmsg_put(answer, exchange->question->nlmsg_pid, exchange->question->nlmsg_seq, type, 0,
+              exchange->dump && type != NLMSG_ERROR ? NLM_F_MULTI : 0);
+    return answer;
+}
+
+static void end_answer(struct exchange *exchange, struct nl_msg *answer)
+{
+    struct request *request = exchange->request;
+    const struct nlmsghdr *header = nlmsg_hdr(answer);
+
+    if (request->out_bytes + header->nlmsg_len <= CALL_MAX_BYTES) {
+        memcpy((char *)request->out + request->out_bytes, header, header->nlmsg_len);
+        request->out_bytes += header->nlmsg_len;
+    }
+    nlmsg_free(answer);
+}
+
+static struct nl_msg *begin_about(const struct exchange *exchange, uint32_t adapter)
+{
+    struct nl_msg *answer = begin_answer(exchange, exchange->question->nlmsg_type);
+    uint32_t index = exchange->emu->topology->nodes[adapter].adapter;
+    g_autofree char *name = g_strdup_printf("mlx5_%u", index);
+
+    nla_put_u32(answer, RDMA_NLDEV_ATTR_DEV_INDEX, index);
+    nla_put_string(answer, RDMA_NLDEV_ATTR_DEV_NAME, name);
+    return answer;
+}
+
+static void describe_device(struct exchange *exchange, uint32_t adapter)
+{
+    const struct node_info *node = fabric_node(&exchange->emu->arena, adapter);
+    struct nl_msg *answer = begin_about(exchange, adapter);
+
+    nla_put_u32(answer, RDMA_NLDEV_ATTR_PORT_INDEX, node->port_count);
+    nla_put_u64(answer, RDMA_NLDEV_ATTR_CAP_FLAGS, ADAPTER_CAPABILITIES);
+    nla_put_string(answer, RDMA_NLDEV_ATTR_FW_VERSION, ADAPTER_FIRMWARE);
+    nla_put_u64(answer, RDMA_NLDEV_ATTR_NODE_GUID, node->guid);
+    nla_put_u64(answer, RDMA_NLDEV_ATTR_SYS_IMAGE_GUID, node->system_guid);
+    nla_put_u8(answer, RDMA_NLDEV_ATTR_DEV_NODE_TYPE, IBV_NODE_CA);
+    nla_put_u8(answer, RDMA_NLDEV_ATTR_DEV_DIM, false);
+    nla_put_string(answer, RDMA_NLDEV_ATTR_DEV_PROTOCOL, exchange->emu->options.fabric.roce ? "roce" : "ib");
+    end_answer(exchange, answer);
+}
+
+static uint32_t find_adapter(const struct exchange *exchange, uint32_t index)
+{
+    const struct topo_host *host = &exchange->emu->topology->hosts[exchange->host];
+
+    return index < host->adapter_count && !fabric_node(&exchange->emu->arena, host->adapters[index])->removed
+               ? host->adapters[index]
+               : TOPO_NONE;
+}
+
+static int get_devices(struct exchange *exchange)
+{
+    if (!exchange->dump) {
+        if (exchange->adapter == TOPO_NONE)
+            return -EINVAL;
+        describe_device(exchange, exchange->adapter);
+        return 0;
+    }
+    for (uint32_t index = 0; index < exchange->emu->topology->hosts[exchange->host].adapter_count; index++)
+        if (find_adapter(exchange, index) != TOPO_NONE)
+            describe_device(exchange, find_adapter(exchange, index));
+    return 0;
+}
+
+static uint32_t fabric_port_of(const struct exchange *exchange, uint32_t number)
+{
+    return exchange->emu->topology->nodes[exchange->adapter].first_port + number;
+}
+
+static void describe_port(struct exchange *exchange, uint32_t number)
+{
+    const struct host_table *hosts = hosts_table(exchange->emu->hosts);
+    const struct port_info *port = fabric_port(&exchange->emu->arena, fabric_port_of(exchange, number));
+    const struct host_interface *interface =
+        host_interface_by_port(hosts, exchange->host, fabric_port_of(exchange, number));
+    struct nl_msg *answer = begin_about(exchange, exchange->adapter);
+    struct netdev netdev;
+
+    nla_put_u32(answer, RDMA_NLDEV_ATTR_PORT_INDEX, number);
+    if (!hosts->roce) {
+        nla_put_u64(answer, RDMA_NLDEV_ATTR_CAP_FLAGS, port->capabilities);
+        nla_put_u64(answer, RDMA_NLDEV_ATTR_SUBNET_PREFIX, port->gid_prefix);
+        nla_put_u32(answer, RDMA_NLDEV_ATTR_LID, port->lid);
+        nla_put_u32(answer, RDMA_NLDEV_ATTR_SM_LID, port->sm_lid);
+        nla_put_u8(answer, RDMA_NLDEV_ATTR_LMC, port->lmc);
+    } else if (interface &&
+               netdev_describe(hosts, exchange->host, FIRST_IB_IFINDEX + interface->number, &netdev)) {
+        nla_put_u32(answer, RDMA_NLDEV_ATTR_NDEV_INDEX, netdev.index);
+        nla_put_string(answer, RDMA_NLDEV_ATTR_NDEV_NAME, netdev.name);
+    }
+    nla_put_u8(answer, RDMA_NLDEV_ATTR_PORT_STATE, port->state);
+    nla_put_u8(answer, RDMA_NLDEV_ATTR_PORT_PHYS_STATE, port->phys_state);
+    end_answer(exchange, answer);
+}
+
+static int get_ports(struct exchange *exchange)
+{
+    if (exchange->adapter == TOPO_NONE || !(exchange->dump || exchange->port_number))
+        return -EINVAL;
+    for (uint32_t number = 1; number <= exchange->emu->topology->nodes[exchange->adapter].port_count;
+         number++)
+        if (exchange->dump || number == exchange->port_number)
+            describe_port(exchange, number);
+    return 0;
+}
+
+static uint32_t umad_index(const struct exchange *exchange)
+{
+    uint32_t index = 0;
+
+    while (host_port(exchange->emu->topology, exchange->host, index) !=
+           fabric_port_of(exchange, exchange->port_number))
+        index++;
+    return index;
+}
+
+static int get_device_file(struct exchange *exchange)
+{
+    struct nlattr *type = exchange->attributes[RDMA_NLDEV_ATTR_CHARDEV_TYPE];
+    bool has_adapter = exchange->adapter != TOPO_NONE;
+    enum device_kind kind;
+    unsigned index = 0, abi = RDMA_USER_CM_ABI_VERSION;
+
+    if (!type)
+        return -EINVAL;
+    if (!has_adapter && !nla_strcmp(type, "rdma_cm")) {
+        kind = DEVICE_RDMA_CM;
+    } else if (has_adapter && !nla_strcmp(type, "uverbs")) {
+        if (exchange->port_number)
+            return -EINVAL;
+        kind = DEVICE_UVERBS;
+        index = exchange->emu->topology->nodes[exchange->adapter].adapter;
+        abi = ADAPTER_PROVIDER_ABI;
+    } else if (has_adapter && (!nla_strcmp(type, "umad") || !nla_strcmp(type, "issm"))) {
+        if (!exchange->port_number)
+            return -EINVAL;
+        kind = nla_strcmp(type, "umad") ? DEVICE_ISSM : DEVICE_UMAD;
+        index = umad_index(exchange);
+        abi = IB_USER_MAD_ABI_VERSION;
+    } else {
+        return -EOPNOTSUPP;
+    }
+
+    g_autofree char *name =
+        kind == DEVICE_RDMA_CM ? g_strdup("rdma_cm") : g_strdup_printf("%s%u", nla_get_string(type), index);
+    struct nl_msg *answer = begin_answer(exchange, exchange->question->nlmsg_type);
+    /* This, and not the device's name, is what makes libibverbs choose the provider. */
+    if (kind == DEVICE_UVERBS)
+        nla_put_u32(answer, RDMA_NLDEV_ATTR_UVERBS_DRIVER_ID, RDMA_DRIVER_RXE);
+    nla_put_u64(answer, RDMA_NLDEV_ATTR_CHARDEV, device_number(kind, index));
+    nla_put_u64(answer, RDMA_NLDEV_ATTR_CHARDEV_ABI, abi);
+    nla_put_string(answer, RDMA_NLDEV_ATTR_CHARDEV_NAME, name);
+    end_answer(exchange, answer);
+    return 0;
+}
+
+static int get_system(struct exchange *exchange)
+{
+    struct nl_msg *answer = begin_answer(exchange, exchange->question->nlmsg_type);
+
+    nla_put_u8(answer, RDMA_NLDEV_SYS_ATTR_NETNS_MODE, true);
+    /* Memory is reached by address, so a region follows its own process's pages through a fork. */
+    nla_put_u8(answer, RDMA_NLDEV_SYS_ATTR_COPY_ON_FORK, true);
+    end_answer(exchange, answer);
+    return 0;
+}
+
+static int parse(struct exchange *exchange)
+{
+    static const struct nla_policy policy[RDMA_NLDEV_ATTR_MAX] = {
+        [RDMA_NLDEV_ATTR_DEV_INDEX] = {NLA_U32},
+        [RDMA_NLDEV_ATTR_PORT_INDEX] = {NLA_U32},
+        [RDMA_NLDEV_ATTR_CHARDEV_TYPE] = {NLA_STRING},
+    };
+
+    if (nlmsg_parse(exchange->question, 0, exchange->attributes, RDMA_NLDEV_ATTR_MAX - 1, policy))
+        return -EINVAL;
+    struct nlattr *device = exchange->attributes[RDMA_NLDEV_ATTR_DEV_INDEX];
+    struct nlattr *port = exchange->attributes[RDMA_NLDEV_ATTR_PORT_INDEX];
+    exchange->adapter = device ? find_adapter(exchange, nla_get_u32(device)) : TOPO_NONE;
+    exchange->port_number = port ? nla_get_u32(port) : 0;
+    if ((device || port) && exchange->adapter == TOPO_NONE)
+        return -EINVAL;
+    return exchange->port_number &&
+                   exchange->port_number > exchange->emu->topology->nodes[exchange->adapter].port_count
+               ? -EINVAL
+               : 0;
+}
+
+static int answer_question(struct exchange *exchange)
+{
+    unsigned type = exchange->question->nlmsg_type;
+    int error = RDMA_NL_GET_CLIENT(type) == RDMA_NL_NLDEV ? parse(exchange) : -EINVAL;
+
+    if (error)
+        return error;
+    switch (RDMA_NL_GET_OP(type)) {
+    case RDMA_NLDEV_CMD_GET:
+        return get_devices(exchange);
+    case RDMA_NLDEV_CMD_PORT_GET:
+        return get_ports(exchange);
+    case RDMA_NLDEV_CMD_GET_CHARDEV:
+        return get_device_file(exchange);
+    case RDMA_NLDEV_CMD_SYS_GET:
+        return get_system(exchange);
+    case RDMA_NLDEV_CMD_SET:
+    case RDMA_NLDEV_CMD_SYS_SET:
+    case RDMA_NLDEV_CMD_NEWLINK:
+    case RDMA_NLDEV_CMD_DELLINK:
+    case RDMA_NLDEV_CMD_STAT_SET:
+    case RDMA_NLDEV_CMD_STAT_DEL:
+        return -EPERM;
+    default:
+        return -EOPNOTSUPP;
+    }
+}
+
+static int64_t on_call(struct service *service, struct request *request)
+{
+    struct nlmsghdr *question = (struct nlmsghdr *)request->in;
+
+    if (!nlmsg_ok(question, (int)request->in_bytes))
+        return -EINVAL;
+    struct exchange exchange = {container_of(service, struct netlink, service)->emu, request,
+                                request->caller->process->host, question, question->nlmsg_flags & NLM_F_DUMP};
+    bool is_request = question->nlmsg_flags & NLM_F_REQUEST && question->nlmsg_type >= NLMSG_MIN_TYPE;
+    struct nlmsgerr outcome = {is_request ? answer_question(&exchange) : 0, *question};
+    bool dumped = is_request && exchange.dump && !outcome.error;
+
+    if (dumped || outcome.error || question->nlmsg_flags & NLM_F_ACK) {
+        struct nl_msg *last = begin_answer(&exchange, dumped ? NLMSG_DONE : NLMSG_ERROR);
+        nlmsg_append(last, &outcome, dumped ? sizeof(outcome.error) : sizeof(outcome), NLMSG_ALIGNTO);
+        end_answer(&exchange, last);
+    }
+    return 0;
+}
+
+struct netlink *netlink_new(struct emu *emu)
+{
+    struct netlink *netlink = g_new(struct netlink, 1);
+
+    *netlink = (struct netlink){{.call = on_call}, emu};
+    service_register(emu, SERVICE_NETLINK, &netlink->service);
+    return netlink;
+}
+
+void netlink_free(struct netlink *netlink)
+{
+    g_free(netlink);
+}

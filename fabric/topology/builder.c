@@ -5,7 +5,6 @@
 #include <inttypes.h>
 
 enum {
-    MELLANOX_VENDOR_ID = 0x02c9,
     ADAPTER_DEVICE_ID = 4119,  /* ConnectX-5. */
     SWITCH_DEVICE_ID = 0xcf08, /* Switch-IB 2. */
     MAX_LMC = 7,
@@ -68,11 +67,16 @@ void builder_describe(struct builder *builder, uint32_t node, const char *descri
         g_string_chunk_insert_len(builder->topology->index->strings, description, end - description);
 }
 
+bool builder_check_node_count(struct builder *builder, size_t count)
+{
+    if (count > TOPO_MAX_LIDS)
+        return builder_fail(builder, "more nodes than the %d unicast LIDs of a subnet", TOPO_MAX_LIDS);
+    return !builder->error;
+}
+
 uint32_t builder_add_node(struct builder *builder, enum topo_kind kind, const char *description)
 {
-    if (builder->nodes->len == TOPO_MAX_LIDS)
-        (void)builder_fail(builder, "more nodes than the %d unicast LIDs of a subnet", TOPO_MAX_LIDS);
-    if (builder->error)
+    if (!builder_check_node_count(builder, builder->nodes->len + 1))
         return TOPO_NONE;
 
     struct draft_node draft = {
@@ -332,10 +336,7 @@ static void lay_out(struct builder *builder, struct link_rate fallback)
             if (!from->peer_number)
                 continue;
             port->peer = builder_node(builder, from->peer_node)->node.first_port + from->peer_number;
-            if (from->rate.lanes)
-                port->rate.lanes = from->rate.lanes;
-            if (from->rate.speed != SPEED_COUNT)
-                port->rate.speed = from->rate.speed;
+            port->rate = rate_or(from->rate, fallback);
         }
     }
 }

@@ -10,6 +10,17 @@
 /* A width of 0 and a speed of SPEED_COUNT each mean that the source does not say. */
 #define RATE_UNSTATED ((struct link_rate){0, SPEED_COUNT})
 
+/* Each part of the rate from `stated`, or else from `fallback`. */
+static inline struct link_rate rate_or(struct link_rate stated, struct link_rate fallback)
+{
+    return (struct link_rate){stated.lanes ? stated.lanes : fallback.lanes,
+                              stated.speed != SPEED_COUNT ? stated.speed : fallback.speed};
+}
+
+enum {
+    MELLANOX_VENDOR_ID = 0x02c9
+};
+
 struct port_ref {
     uint32_t node, number;
 };
@@ -65,6 +76,8 @@ static inline struct draft_node *builder_node(const struct builder *builder, uin
     return &g_array_index(builder->nodes, struct draft_node, node);
 }
 
+/* Fails if a subnet cannot have so many nodes. */
+bool builder_check_node_count(struct builder *builder, size_t count);
 /* Returns TOPO_NONE after a failure. */
 uint32_t builder_add_node(struct builder *builder, enum topo_kind kind, const char *description);
 void builder_describe(struct builder *builder, uint32_t node, const char *description);

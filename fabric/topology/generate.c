@@ -305,8 +305,6 @@ void generate(struct builder *builder, const char *source)
     if (!parse_shape((char *)source + strlen(generator->name), generator, &shape))
         (void)builder_fail(builder, "expected %s%s, with sizes from 1 and settings from 1 to %d",
                            generator->name, generator->usage, TOPO_MAX_NODE_PORTS);
-    else if (MAX(shape.size[0], MAX(shape.size[1], shape.size[2])) > TOPO_MAX_LIDS)
-        (void)builder_fail(builder, "more nodes than the %d unicast LIDs of a subnet", TOPO_MAX_LIDS);
-    else
+    else if (builder_check_node_count(builder, MAX(shape.size[0], MAX(shape.size[1], shape.size[2]))))
         generator->generate(builder, &shape);
 }

@@ -8,6 +8,8 @@ static const struct format {
 } formats[] = {
     {is_ibnetdiscover_line, read_ibnetdiscover},
     {is_port_table_line, read_port_table},
+    {is_ibdm_line, read_ibdm},
+    {is_slurm_line, read_slurm},
 };
 
 bool is_terminal_noise(const char *line)

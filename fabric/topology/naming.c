@@ -61,7 +61,8 @@ static struct adapter describe_adapter(struct builder *builder, uint32_t node)
     while (is_name_character(*end))
         end++;
     adapter.nameless = !g_ascii_isalnum(*text) || end - text > MAX_HOST_NAME_BYTES ||
-                       (*end && !is_blank(*end) && *end != '/') || is_factory_description(text);
+                       (*end && !is_blank(*end) && *end != '/') ||
+                       (!draft->node.system && is_factory_description(text));
     if (adapter.nameless) {
         adapter.host = guid_name(builder, &draft->node);
     } else {

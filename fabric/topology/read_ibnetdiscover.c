@@ -19,9 +19,10 @@ struct reader {
     struct builder *builder;
     GHashTable *node_by_id; /* The keys point into the file. */
     struct preamble preamble;
-    uint32_t chassis;  /* The one whose heading we are under, or 0. */
-    uint32_t node;     /* The one whose ports are being listed. */
-    const char *board; /* Its board, such as "Chassis1/Line3", or NULL. */
+    struct link_rate rate; /* As ibsim's "width=" and "speed=" lines have set it. */
+    uint32_t chassis;      /* The one whose heading we are under, or 0. */
+    uint32_t node;         /* The one whose ports are being listed. */
+    const char *board;     /* Its board, such as "Chassis1/Line3", or NULL. */
 };
 
 /* What follows the '#' of a line: "BEFORE "DESCRIPTION" AFTER". */
@@ -174,30 +175,46 @@ static bool scan_port(char **at, struct port_mention *port)
     return !scan_literal(at, "(") || (scan_hex(at, &port->guid) && scan_literal(at, ")"));
 }
 
-/* ibsim's "w=", "s=" and "e=" are masks of what a port supports, as in PortInfo. The best of each counts. */
-static bool read_ibsim_options(struct builder *builder, char *at, struct link_rate *rate)
+/*
+ * ibsim's width, speed and extended speed are masks of what a port supports, as in PortInfo, and the best of
+ * each counts. Its examples, however, give the widths 4 and 12 as lanes.
+ */
+static bool scan_ibsim_setting(char **at, struct link_rate *rate)
 {
     static const uint8_t lanes_of_bit[] = {1, 4, 8, 12, 2};
+    char *next = *at;
+    bool width = scan_literal(&next, "width") || scan_literal(&next, "w");
+    bool speed = !width && (scan_literal(&next, "speed") || scan_literal(&next, "s"));
+    uint32_t mask;
 
-    while (*skip_blanks(at)) {
-        char key = *skip_blanks(at);
-        uint32_t mask;
-
-        at = skip_blanks(at) + 1;
-        if (!strchr("wse", key) || !scan_literal(&at, "=") || !scan_number(&at, &mask) ||
-            mask >> G_N_ELEMENTS(lanes_of_bit))
-            return builder_fail(builder, "expected w=, s= or e= with a mask, or '#', after the peer's port");
-        for (unsigned bit = 0; mask >> bit; bit++) {
-            unsigned speed = key == 's' ? MIN(bit, SPEED_QDR) : SPEED_FDR + bit;
-
-            if (!(mask >> bit & 1))
-                continue;
-            if (key == 'w')
+    if (!(width || speed || scan_literal(&next, "extspeed") || scan_literal(&next, "e")) ||
+        !scan_literal(&next, "=") || !scan_number(&next, &mask) || mask >> G_N_ELEMENTS(lanes_of_bit))
+        return false;
+    *at = next;
+    if (width && (mask == 4 || mask == 12)) {
+        rate->lanes = (uint8_t)mask;
+    } else if (width) {
+        rate->lanes = 0;
+        for (unsigned bit = 0; mask >> bit; bit++)
+            if (mask >> bit & 1)
                 rate->lanes = MAX(rate->lanes, lanes_of_bit[bit]);
-            else if (rate->speed == SPEED_COUNT || rate->speed < speed)
-                rate->speed = (uint8_t)speed;
-        }
+    } else if (mask) {
+        int best = g_bit_nth_msf(mask, -1);
+
+        if (!speed)
+            rate->speed = (uint8_t)(SPEED_FDR + best);
+        else if (rate->speed < SPEED_FDR || rate->speed == SPEED_COUNT)
+            rate->speed = (uint8_t)MIN(best, SPEED_QDR);
     }
+    return true;
+}
+
+static bool read_ibsim_options(struct builder *builder, char *at, struct link_rate *rate)
+{
+    while (*skip_blanks(at))
+        if (!scan_ibsim_setting(&at, rate))
+            return builder_fail(builder,
+                                "expected w=, s= or e= with a number, or '#', after the peer's port");
     return true;
 }
 
@@ -226,7 +243,7 @@ static bool read_cable(struct reader *reader, char *at)
 {
     struct builder *builder = reader->builder;
     struct port_mention here, there;
-    struct link_rate rate = RATE_UNSTATED;
+    struct link_rate rate = reader->rate;
     const char *peer_id = scan_port(&at, &here) ? scan_quoted(&at) : NULL;
 
     if (!peer_id || !scan_port(&at, &there))
@@ -280,7 +297,7 @@ static uint64_t *scan_preamble_key(char **at, struct preamble *preamble)
         return &preamble->device_id;
     if (scan_literal(at, "sysimgguid"))
         return &preamble->system_guid;
-    if (scan_literal(at, "switchguid") || scan_literal(at, "caguid") || scan_literal(at, "hcaguid") ||
+    if (scan_literal(at, "switchguid") || scan_literal(at, "caguid") || scan_literal(at, "hcaguids") ||
         scan_literal(at, "rtguid"))
         return &preamble->guid;
     return NULL;
@@ -325,7 +342,9 @@ static bool read_line(struct reader *reader, char *line)
         return read_preamble_value(reader, at, field);
     if (scan_node_keyword(&at, &kind, &port_count))
         return read_node(reader, at, kind, port_count);
-    if (g_str_has_prefix(line, "include ") || g_str_has_prefix(line, "do "))
+    if (scan_ibsim_setting(&line, &reader->rate))
+        return true;
+    if (scan_literal(&line, "include \"") || scan_literal(&line, "do "))
         return builder_fail(reader->builder,
                             "ibsim's 'include' and 'do' are not read: join the files, and give "
                             "commands as faults");
@@ -337,7 +356,8 @@ static bool read_line(struct reader *reader, char *line)
 void read_ibnetdiscover(struct builder *builder)
 {
     g_autoptr(GHashTable) node_by_id = g_hash_table_new(g_str_hash, g_str_equal);
-    struct reader reader = {.builder = builder, .node_by_id = node_by_id, .node = TOPO_NONE};
+    struct reader reader = {
+        .builder = builder, .node_by_id = node_by_id, .rate = RATE_UNSTATED, .node = TOPO_NONE};
 
     for (char *line; (line = builder_next_line(builder));)
         read_line(&reader, skip_blanks(line));

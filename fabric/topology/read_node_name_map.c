@@ -1,9 +1,10 @@
 /* Node name maps, as the diagnostics take them: a GUID and a quoted name on each line. */
-#include "fabric/topology/builder.h"
 #include "fabric/topology/scan.h"
+#include "fabric/topology/sources.h"
 
 static bool read_entry(struct builder *builder, struct text_file *map, char *line)
 {
+    bool noise = is_terminal_noise(line);
     char *guid_text = scan_word(&line);
     char *name = skip_blanks(line);
     uint64_t guid;
@@ -12,7 +13,7 @@ static bool read_entry(struct builder *builder, struct text_file *map, char *lin
         return true;
     if (!scan_hex(&guid_text, &guid) || *guid_text) {
         /* A template has placeholders where GUIDs belong, and a shell prompt may stand above it. */
-        if (strchr(name, '"') || map->line == 1)
+        if (strchr(name, '"') || noise)
             return true;
         return text_file_error(map, &builder->error, "expected a GUID and a name in quotes");
     }

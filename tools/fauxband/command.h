@@ -36,3 +36,4 @@ int up_main(int argc, char **argv);
 int down_main(int argc, char **argv);
 int status_main(int argc, char **argv);
 int fault_main(int argc, char **argv);
+int topo_main(int argc, char **argv);

@@ -22,6 +22,7 @@ static const struct subcommand {
     {"down", down_main, NULL, "Stop it, and all that runs on it"},
     {"status", status_main, NULL, "Show its hosts, links, faults and traffic"},
     {"fault", fault_main, "FAULT", "Break it"},
+    {"topo", topo_main, "TOPOLOGY", "Check a topology, and describe, convert or draw it"},
 };
 
 static const struct subcommand *chosen;

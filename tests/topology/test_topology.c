@@ -266,6 +266,7 @@ static void editors_change_nothing(void **state)
 
         g_string_replace(g_string_prepend(text, "\xef\xbb\xbf\nadmin@login:~$ cat file\n\n"), "\n", " \r\n",
                          0);
+        g_string_replace(text, " ", "\xc2\xa0", 0);
 
         g_autofree char *saved =
             g_convert(text->str, -1, encodings[i % G_N_ELEMENTS(encodings)], "UTF-8", NULL, &bytes, NULL);

@@ -12,7 +12,7 @@ endfunction()
 function(add_suite name)
   cmake_parse_arguments(arg "" "" "SOURCES;LIBRARIES" ${ARGN})
   add_test_program(test_${name} SOURCES ${arg_SOURCES} LIBRARIES ${arg_LIBRARIES} PkgConfig::CMOCKA)
-  add_test(NAME ${name} COMMAND test_${name})
+  add_test(NAME ${name} COMMAND sh -c "exec $CHECKER \"$0\"" $<TARGET_FILE:test_${name}>)
   set_tests_properties(${name} PROPERTIES LABELS cmocka TIMEOUT 120)
 endfunction()
 
@@ -21,6 +21,11 @@ function(add_script name script)
   add_test(NAME ${name} COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${ARGN})
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 180 ENVIRONMENT_MODIFICATION
     "PATH=path_list_prepend:${PROJECT_BINARY_DIR}/bin;PATH=path_list_prepend:${PROJECT_BINARY_DIR}/tests/bin;PATH=path_list_append:/usr/sbin")
+endfunction()
+
+# label_tests(LABEL NAME...): chooses the stages of .ci/run that also run these tests. See docs/testing.md.
+function(label_tests label)
+  set_property(TEST ${ARGN} APPEND PROPERTY LABELS ${label})
 endfunction()
 
 add_subdirectories()

@@ -11,6 +11,9 @@ SOURCE=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 HERE=$(cd "$(dirname "$0")" && pwd)
 BUILD=$(cd "$(dirname "$(command -v fauxband)")/.." && pwd)
 SCRATCH=$(mktemp -d)
+# Valgrind, in that stage of CI. Put "${CHECK[@]}" before a cmocka suite.
+# shellcheck disable=SC2034
+read -ra CHECK <<<"${CHECKER:-}"
 CLEAN_UP=:
 trap 'eval "$CLEAN_UP"; rm -rf "$SCRATCH"' EXIT
 trap 'exit 143' TERM INT HUP

@@ -1,4 +1,5 @@
 /* The attributes that can change, in the formats of Linux's drivers/infiniband/core/sysfs.c. */
+#include "emu/kernel/sysfs.h"
 #include "emu/kernel/sysfs_private.h"
 
 #include <inttypes.h>
@@ -169,15 +170,21 @@ char *show_pkey(const struct attribute *attribute)
         name, show_counter, (bits)*PORT_COUNTERS + (counter)                                                 \
     }
 
-static char *show_counter(const struct attribute *attribute)
+static uint64_t read_counter(const struct arena *arena, uint32_t port, unsigned index)
 {
-    unsigned counter = attribute->index % PORT_COUNTERS, bits = attribute->index / PORT_COUNTERS;
+    unsigned counter = index % PORT_COUNTERS, bits = index / PORT_COUNTERS;
+    uint64_t value = port_counters(arena, port)[counter];
 
-    fabric_settle_counters(attribute->emu->fabric);
-    uint64_t value = port_counters(&attribute->emu->arena, attribute->port)[counter];
     if (counter == COUNTER_XMIT_BYTES || counter == COUNTER_RCV_BYTES)
         value /= 4;
-    return g_strdup_printf("%" PRIu64, MIN(value, UINT64_MAX >> (64 - bits)));
+    return MIN(value, UINT64_MAX >> (64 - bits));
+}
+
+static char *show_counter(const struct attribute *attribute)
+{
+    fabric_settle_counters(attribute->emu->fabric);
+    return g_strdup_printf("%" PRIu64,
+                           read_counter(&attribute->emu->arena, attribute->port, attribute->index));
 }
 
 const struct attribute_kind counter_attributes[] = {
@@ -204,6 +211,16 @@ const struct attribute_kind counter_attributes[] = {
     COUNTER("VL15_dropped", COUNTER_VL15_DROPPED, 16),
     {NULL},
 };
+
+const char *sysfs_counter_name(unsigned index)
+{
+    return counter_attributes[index].name;
+}
+
+uint64_t sysfs_counter_value(const struct arena *arena, uint32_t port, unsigned index)
+{
+    return read_counter(arena, port, counter_attributes[index].index);
+}
 
 static char *show_operstate(const struct attribute *attribute)
 {

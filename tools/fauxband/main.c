@@ -23,6 +23,7 @@ static const struct subcommand {
     {"status", status_main, NULL, "Show its hosts, links, faults and traffic"},
     {"fault", fault_main, "FAULT", "Break it"},
     {"topo", topo_main, "TOPOLOGY", "Check a topology, and describe, convert or draw it"},
+    {"test", test_main, "SCENARIO...", "Run scenarios, or folders of them, and check what they expect"},
 };
 
 static const struct subcommand *chosen;

@@ -69,7 +69,7 @@ static void describe(struct run *run, GString *text)
 
     g_string_append_printf(text, "fabric    %s, process %d, up for %" PRIu64 " s\n",
                            plan->name ? plan->name : "of a run", run->front,
-                           (clock_now_ns(emu->clock) - run->start_ns) / NS_PER_S);
+                           (clock_now_ns(emu->clock) - run->result.start_ns) / NS_PER_S);
     g_string_append_printf(text, "topology  %s\n", plan->topology ? plan->topology : "the default");
     g_string_append_printf(text, "manager   %s\n",
                            plan->emu.fabric.roce  ? "none, on RoCE"

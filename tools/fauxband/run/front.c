@@ -34,7 +34,8 @@ static bool assign_hosts(struct run *run, GError **error)
         *command = (struct command){run, run->plan->commands->pdata[i], &run->result.commands[i]};
         const char *name = command->plan->host;
         if (name && (command->result->host = topology_find_host(run->topology, name)) == TOPO_NONE)
-            return input_error(error, "the topology has no host '%s'", name);
+            return input_error(error, "the topology has no host '%s'", name) ||
+                   plan_blame(run->plan, name, error);
     }
     for (unsigned i = 0; i < count; i++) {
         if (run->commands[i].plan->host)
@@ -157,7 +158,8 @@ int run_execute(const struct run_plan *plan, const struct run_hooks *hooks)
         .front_group = getpgrp(),
     };
 
-    if (run.topology && assign_hosts(&run, &error)) {
+    if (run.topology && assign_hosts(&run, &error) &&
+        (!run.hooks->check || run.hooks->check(run.hooks->context, run.topology, &error))) {
         block_signals(&run);
         if (folder_create(&run.folder, plan->name, &error)) {
             status = supervise(&run);

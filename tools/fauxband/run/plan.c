@@ -28,6 +28,7 @@ struct run_plan *plan_new(void)
     plan->emu.builtin_sm = true;
     plan->faults = g_ptr_array_new_with_free_func(g_free);
     plan->commands = g_ptr_array_new_with_free_func(command_free);
+    plan->places = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     plan->grace_ns = 2 * NS_PER_S;
     return plan;
 }
@@ -40,6 +41,8 @@ void plan_free(struct run_plan *plan)
     g_ptr_array_unref(plan->faults);
     g_ptr_array_unref(plan->commands);
     g_free(plan->name);
+    g_free(plan->folder);
+    g_hash_table_unref(plan->places);
     g_free(plan);
 }
 
@@ -68,9 +71,22 @@ bool plan_parse_commands(struct run_plan *plan, int count, char **words, GError 
     return true;
 }
 
+bool plan_blame(const struct run_plan *plan, const char *text, GError **error)
+{
+    const char *place = text ? g_hash_table_lookup(plan->places, text) : NULL;
+
+    if (place)
+        g_prefix_error(error, "%s: ", place);
+    return false;
+}
+
 struct topology *plan_load_topology(const struct run_plan *plan, GError **error)
 {
-    return topology_load(plan->topology, &plan->topology_options, error);
+    struct topology *topology = topology_load(plan->topology, &plan->topology_options, error);
+
+    if (!topology)
+        plan_blame(plan, plan->topology, error);
+    return topology;
 }
 
 static bool set_text(char **text, const char *value)

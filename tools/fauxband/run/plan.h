@@ -32,6 +32,8 @@ struct run_plan {
     uint64_t timeout_ns; /* By the wall clock; 0 for none. */
     uint64_t grace_ns;   /* How long the other commands may go on after the run has ended. */
     char *name;          /* By which others can find the fabric; or NULL. */
+    char *folder;        /* Where the commands start; or NULL for our own. */
+    GHashTable *places;  /* "FILE:LINE" by the text of a topology, a host or a fault that was read there. */
     bool capture;        /* Output goes into the result and not to our streams, and there is no input. */
     bool quiet;          /* No summary. */
 };
@@ -62,3 +64,6 @@ extern const struct plan_option plan_options[];
 void plan_add_options(GOptionGroup *group);
 
 struct topology *plan_load_topology(const struct run_plan *plan, GError **error);
+
+/* Puts the place that `text` came from, if that is known, in front of the error. Returns false. */
+bool plan_blame(const struct run_plan *plan, const char *text, GError **error);

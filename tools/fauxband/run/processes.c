@@ -28,8 +28,7 @@ static char *read_proc(pid_t pid, const char *file, gsize *bytes)
     g_autofree char *path = g_strdup_printf("/proc/%d/%s", pid, file);
     char *contents = NULL;
 
-    g_file_get_contents(path, &contents, bytes, NULL);
-    return contents;
+    return g_file_get_contents(path, &contents, bytes, NULL) ? contents : NULL;
 }
 
 static bool has_setting(const char *environment, size_t bytes, const char *setting)
@@ -75,7 +74,8 @@ static pid_t parent_of(pid_t pid)
     /* "PID (NAME) STATE PARENT ...", where the name may hold anything. */
     const char *name_end = fields ? strrchr(fields, ')') : NULL;
 
-    return name_end && strlen(name_end) > strlen(") S ") ? (pid_t)strtol(name_end + strlen(") S "), NULL, 10) : 0;
+    return name_end && strlen(name_end) > strlen(") S ") ? (pid_t)strtol(name_end + strlen(") S "), NULL, 10)
+                                                         : 0;
 }
 
 /* Returns how many of the caller's own children took the signal. */

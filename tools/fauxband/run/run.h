@@ -23,14 +23,15 @@ struct run_result {
     const struct run_plan *plan;
     struct emu *emu; /* As the last guest left it. */
     struct command_result *commands;
-    uint64_t duration_ns;
-    bool timed_out;
+    uint64_t start_ns, duration_ns; /* By the emulator's clock. */
+    bool timed_out, interrupted;
     int status; /* What `fauxband run` exits with. */
 };
 
-/* Any member may be NULL. All but the first are called in the server, and cannot change the caller's memory.
- */
+/* Any may be NULL. The last two are called in the server, and cannot change the caller's memory. */
 struct run_hooks {
+    /* May refuse the run before anything starts. */
+    bool (*check)(void *context, const struct topology *topology, GError **error);
     /* The server has been forked. */
     void (*in_front)(void);
     /* The fabric is there, and the first command is about to start. */

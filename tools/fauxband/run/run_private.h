@@ -62,7 +62,6 @@ struct run {
     struct gate gate;
     enum run_phase phase;
     unsigned started, running;
-    uint64_t start_ns;
     bool serving;   /* Time has started. */
     bool abandoned; /* The front has died. */
     struct timer grace;

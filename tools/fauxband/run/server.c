@@ -18,7 +18,7 @@ enum {
 
 static uint64_t elapsed_ns(const struct run *run)
 {
-    return clock_now_ns(run->emu->clock) - run->start_ns;
+    return clock_now_ns(run->emu->clock) - run->result.start_ns;
 }
 
 static void note_failure(struct run *run, int status)
@@ -145,7 +145,7 @@ static bool add_faults(struct run *run, GError **error)
     faults_handle(run->emu->faults, FAULT_KILL, &run->killer);
     for (unsigned i = 0; i < run->plan->faults->len; i++)
         if (!faults_add(run->emu->faults, run->plan->faults->pdata[i], error))
-            return false;
+            return plan_blame(run->plan, run->plan->faults->pdata[i], error);
     return true;
 }
 
@@ -161,6 +161,13 @@ static void reap(struct run *run)
         finish(run);
 }
 
+static void interrupt(struct run *run, int signal)
+{
+    run->result.interrupted = true;
+    note_failure(run, STATUS_SIGNALLED + signal);
+    run_stop(run, signal);
+}
+
 static void handle_signal(struct run *run, int signal)
 {
     if (signal == SIGCHLD) {
@@ -169,11 +176,9 @@ static void handle_signal(struct run *run, int signal)
         run->abandoned = true;
         finish(run);
     } else if (signal != SIGNAL_FROM_TERMINAL) {
-        note_failure(run, STATUS_SIGNALLED + signal);
-        run_stop(run, signal);
+        interrupt(run, signal);
     } else if (run->started < run->plan->commands->len || !run->running) {
-        note_failure(run, STATUS_SIGNALLED + SIGINT);
-        run_stop(run, SIGTERM);
+        interrupt(run, SIGINT);
     }
 }
 
@@ -236,7 +241,7 @@ static void start(struct run *run)
     while (clock_step(clock, clock_now_ns(clock)))
         ;
     server_sync_clock(run->emu->server);
-    run->start_ns = clock_now_ns(clock);
+    run->result.start_ns = clock_now_ns(clock);
     faults_start(run->emu->faults);
     run->serving = true;
     if (run->hooks->started)

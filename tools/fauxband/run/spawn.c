@@ -1,4 +1,5 @@
 /* Starting one command, with its streams. */
+#include "tools/fauxband/command.h"
 #include "tools/fauxband/run/environment.h"
 #include "tools/fauxband/run/run_private.h"
 
@@ -78,6 +79,8 @@ static void become_guest(const struct command *command, const int streams[3], ch
             dup2(streams[stream], stream);
     setrlimit(RLIMIT_NOFILE, &run->guest_file_limit);
     sigprocmask(SIG_SETMASK, &run->guest_mask, NULL);
+    if (run->plan->folder && chdir(run->plan->folder))
+        _exit(refuse("cannot enter %s: %s", run->plan->folder, g_strerror(errno)));
     guest_exec(run->folder.path, command->plan->argv, environment);
 }
 

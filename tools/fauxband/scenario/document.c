@@ -1,0 +1,187 @@
+#include "tools/fauxband/scenario/document.h"
+
+#include <string.h>
+
+enum {
+    FILE_MAX_BYTES = 1 << 20,
+    MAX_DEPTH = 16, /* libyaml takes quadratic time over deeper nesting. */
+    MAX_KEYS = 1000,
+    MAX_COMPARED_BYTES = 64,
+};
+
+static bool parser_error(struct document *document, const yaml_parser_t *parser)
+{
+    size_t line = parser->problem_mark.line;
+
+    if (parser->error == YAML_READER_ERROR)
+        for (size_t i = line = 0; i < MIN(parser->problem_offset, document->file.bytes); i++)
+            line += document->file.text[i] == '\n';
+    text_file_set_error(&document->file, (unsigned)line + 1, document->error, "%s%s%s",
+                        parser->problem ? parser->problem : "out of memory", parser->context ? " " : "",
+                        parser->context ? parser->context : "");
+    return false;
+}
+
+static bool check_shape(struct document *document, yaml_parser_t *parser)
+{
+    unsigned depth = 0, documents = 0;
+
+    for (yaml_event_t event; yaml_parser_parse(parser, &event);) {
+        yaml_event_type_t type = event.type;
+        unsigned line = (unsigned)event.start_mark.line + 1;
+
+        yaml_event_delete(&event);
+        depth += type == YAML_SEQUENCE_START_EVENT || type == YAML_MAPPING_START_EVENT;
+        depth -= type == YAML_SEQUENCE_END_EVENT || type == YAML_MAPPING_END_EVENT;
+        documents += type == YAML_DOCUMENT_START_EVENT;
+        const char *problem = depth > MAX_DEPTH ? "nested too deeply"
+                              : documents > 1   ? "a second document; give it a file of its own"
+                              : type == YAML_STREAM_END_EVENT && !documents ? "the file is empty"
+                                                                            : NULL;
+        if (problem)
+            text_file_set_error(&document->file, documents ? line : 0, document->error, "%s", problem);
+        if (problem || type == YAML_STREAM_END_EVENT)
+            return !problem;
+    }
+    return parser_error(document, parser);
+}
+
+static bool load(struct document *document, yaml_parser_t *parser)
+{
+    return yaml_parser_load(parser, &document->yaml) || parser_error(document, parser);
+}
+
+static bool with_parser(struct document *document, bool (*pass)(struct document *, yaml_parser_t *))
+{
+    yaml_parser_t parser;
+
+    yaml_parser_initialize(&parser);
+    yaml_parser_set_input_string(&parser, (const unsigned char *)document->file.text, document->file.bytes);
+    bool done = pass(document, &parser);
+    yaml_parser_delete(&parser);
+    return done;
+}
+
+yaml_node_t *document_read(struct document *document, const char *path, GError **error)
+{
+    document->error = error;
+    if (!text_file_read(&document->file, path, FILE_MAX_BYTES, error))
+        return NULL;
+    if (with_parser(document, check_shape) && with_parser(document, load))
+        return yaml_document_get_root_node(&document->yaml);
+    text_file_clear(&document->file);
+    return NULL;
+}
+
+void document_clear(struct document *document)
+{
+    yaml_document_delete(&document->yaml);
+    text_file_clear(&document->file);
+}
+
+bool node_blame(struct document *document, const yaml_node_t *node)
+{
+    g_prefix_error(document->error, "%s:%u: ", document->file.path, node_line(node));
+    return false;
+}
+
+const char *node_text(struct document *document, const yaml_node_t *node)
+{
+    const char *problem = NULL;
+
+    if (node->type != YAML_SCALAR_NODE)
+        problem = node->type == YAML_SEQUENCE_NODE
+                      ? "expected one value, not a list"
+                      : "expected one value, not a mapping; quote text that has ': ' in it";
+    else if (!node->data.scalar.length && node->data.scalar.style == YAML_PLAIN_SCALAR_STYLE)
+        problem = "the value is missing";
+    else if (strlen((const char *)node->data.scalar.value) != node->data.scalar.length)
+        problem = "the value has a NUL character in it";
+    if (!problem)
+        return (const char *)node->data.scalar.value;
+    (void)node_error(document, node, "%s", problem);
+    return NULL;
+}
+
+/* Insertions, deletions, replacements and swaps of neighbours, case aside. */
+static unsigned edit_distance(const char *a, const char *b)
+{
+    unsigned cost[MAX_COMPARED_BYTES + 1][MAX_COMPARED_BYTES + 1];
+    size_t rows = strnlen(a, MAX_COMPARED_BYTES), columns = strnlen(b, MAX_COMPARED_BYTES);
+
+    for (size_t i = 0; i <= rows; i++) {
+        for (size_t j = 0; j <= columns; j++) {
+            unsigned best = (unsigned)(i + j);
+
+            if (i && j)
+                best = MIN(MIN(cost[i - 1][j], cost[i][j - 1]) + 1,
+                           cost[i - 1][j - 1] + (g_ascii_tolower(a[i - 1]) != g_ascii_tolower(b[j - 1])));
+            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+                best = MIN(best, cost[i - 2][j - 2] + 1);
+            cost[i][j] = best;
+        }
+    }
+    return cost[rows][columns];
+}
+
+int node_choice(struct document *document, const yaml_node_t *node, const char *what,
+                const char *const *names)
+{
+    const char *text = node_text(document, node);
+    int nearest = 0;
+
+    if (!text)
+        return -1;
+    for (int i = 0; names[i]; i++) {
+        if (strcmp(text, names[i]) == 0)
+            return i;
+        if (edit_distance(text, names[i]) < edit_distance(text, names[nearest]))
+            nearest = i;
+    }
+    (void)node_error(document, node, "unknown %s '%.64s'; the nearest is '%s'", what, text, names[nearest]);
+    return -1;
+}
+
+bool node_check_keys(struct document *document, const yaml_node_t *node, const char *const *keys)
+{
+    if (node->type != YAML_MAPPING_NODE)
+        return node_error(document, node, "expected a mapping, such as '%s: ...'", keys ? keys[0] : "NAME");
+
+    const yaml_node_pair_t *start = node->data.mapping.pairs.start, *end = node->data.mapping.pairs.top;
+    if (end - start > MAX_KEYS)
+        return node_error(document, node, "more than %d keys", MAX_KEYS);
+    for (const yaml_node_pair_t *pair = start; pair < end; pair++) {
+        const yaml_node_t *key = yaml_document_get_node(&document->yaml, pair->key);
+        const char *text = node_text(document, key);
+
+        if (!text || (keys && node_choice(document, key, "key", keys) < 0))
+            return false;
+        for (const yaml_node_pair_t *earlier = start; earlier < pair; earlier++)
+            if (strcmp(text, node_text(document, yaml_document_get_node(&document->yaml, earlier->key))) == 0)
+                return node_error(document, key, "'%s' is given twice", text);
+    }
+    return true;
+}
+
+yaml_node_t *node_get(struct document *document, const yaml_node_t *mapping, const char *key)
+{
+    if (mapping->type != YAML_MAPPING_NODE)
+        return NULL;
+    for (const yaml_node_pair_t *pair = mapping->data.mapping.pairs.start;
+         pair < mapping->data.mapping.pairs.top; pair++) {
+        const yaml_node_t *name = yaml_document_get_node(&document->yaml, pair->key);
+
+        if (name->type == YAML_SCALAR_NODE && strcmp((const char *)name->data.scalar.value, key) == 0)
+            return yaml_document_get_node(&document->yaml, pair->value);
+    }
+    return NULL;
+}
+
+yaml_node_t *node_item(struct document *document, yaml_node_t *node, size_t index)
+{
+    if (!node || node->type != YAML_SEQUENCE_NODE)
+        return index ? NULL : node;
+
+    const yaml_node_item_t *item = node->data.sequence.items.start + index;
+    return item < node->data.sequence.items.top ? yaml_document_get_node(&document->yaml, *item) : NULL;
+}

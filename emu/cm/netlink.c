@@ -1,15 +1,13 @@
-/* A call brings one request and takes back every message that answers it. Resources are not listed. */
+/* NETLINK_RDMA. Resources are not listed. */
 #include "emu/cm/netlink.h"
 
 #include "emu/kernel/hosts.h"
+#include "emu/kernel/netlink_answer.h"
 #include "emu/kernel/shared/adapter.h"
 #include "emu/kernel/shared/host_calls.h"
 #include "emu/kernel/shared/netdev.h"
-#include "emu/server/service.h"
 
 #include <errno.h>
-#include <netlink/attr.h>
-#include <netlink/msg.h>
 #include <rdma/ib_user_ioctl_verbs.h>
 #include <rdma/ib_user_mad.h>
 #include <rdma/rdma_netlink.h>
@@ -31,32 +29,9 @@ struct exchange {
     struct nlattr *attributes[RDMA_NLDEV_ATTR_MAX];
 };
 
-static struct nl_msg *begin_answer(const struct exchange *exchange, int type)
-{
-    struct nl_msg *answer = nlmsg_alloc();
-
-    if (!answer)
-        g_error("out of memory");
-    nlmsg_put(answer, exchange->question->nlmsg_pid, exchange->question->nlmsg_seq, type, 0,
-              exchange->dump && type != NLMSG_ERROR ? NLM_F_MULTI : 0);
-    return answer;
-}
-
-static void end_answer(struct exchange *exchange, struct nl_msg *answer)
-{
-    struct request *request = exchange->request;
-    const struct nlmsghdr *header = nlmsg_hdr(answer);
-
-    if (request->out_bytes + header->nlmsg_len <= CALL_MAX_BYTES) {
-        memcpy((char *)request->out + request->out_bytes, header, header->nlmsg_len);
-        request->out_bytes += header->nlmsg_len;
-    }
-    nlmsg_free(answer);
-}
-
 static struct nl_msg *begin_about(const struct exchange *exchange, uint32_t adapter)
 {
-    struct nl_msg *answer = begin_answer(exchange, exchange->question->nlmsg_type);
+    struct nl_msg *answer = netlink_begin(exchange->request, exchange->question->nlmsg_type);
     uint32_t index = exchange->emu->topology->nodes[adapter].adapter;
     g_autofree char *name = g_strdup_printf("mlx5_%u", index);
 
@@ -78,7 +53,7 @@ static void describe_device(struct exchange *exchange, uint32_t adapter)
     nla_put_u8(answer, RDMA_NLDEV_ATTR_DEV_NODE_TYPE, IBV_NODE_CA);
     nla_put_u8(answer, RDMA_NLDEV_ATTR_DEV_DIM, false);
     nla_put_string(answer, RDMA_NLDEV_ATTR_DEV_PROTOCOL, exchange->emu->options.fabric.roce ? "roce" : "ib");
-    end_answer(exchange, answer);
+    netlink_end(exchange->request, answer);
 }
 
 static uint32_t find_adapter(const struct exchange *exchange, uint32_t index)
@@ -132,7 +107,7 @@ static void describe_port(struct exchange *exchange, uint32_t number)
     }
     nla_put_u8(answer, RDMA_NLDEV_ATTR_PORT_STATE, port->state);
     nla_put_u8(answer, RDMA_NLDEV_ATTR_PORT_PHYS_STATE, port->phys_state);
-    end_answer(exchange, answer);
+    netlink_end(exchange->request, answer);
 }
 
 static int get_ports(struct exchange *exchange)
@@ -185,25 +160,25 @@ static int get_device_file(struct exchange *exchange)
 
     g_autofree char *name =
         kind == DEVICE_RDMA_CM ? g_strdup("rdma_cm") : g_strdup_printf("%s%u", nla_get_string(type), index);
-    struct nl_msg *answer = begin_answer(exchange, exchange->question->nlmsg_type);
+    struct nl_msg *answer = netlink_begin(exchange->request, exchange->question->nlmsg_type);
     /* This, and not the device's name, is what makes libibverbs choose the provider. */
     if (kind == DEVICE_UVERBS)
         nla_put_u32(answer, RDMA_NLDEV_ATTR_UVERBS_DRIVER_ID, RDMA_DRIVER_RXE);
     nla_put_u64(answer, RDMA_NLDEV_ATTR_CHARDEV, device_number(kind, index));
     nla_put_u64(answer, RDMA_NLDEV_ATTR_CHARDEV_ABI, abi);
     nla_put_string(answer, RDMA_NLDEV_ATTR_CHARDEV_NAME, name);
-    end_answer(exchange, answer);
+    netlink_end(exchange->request, answer);
     return 0;
 }
 
 static int get_system(struct exchange *exchange)
 {
-    struct nl_msg *answer = begin_answer(exchange, exchange->question->nlmsg_type);
+    struct nl_msg *answer = netlink_begin(exchange->request, exchange->question->nlmsg_type);
 
     nla_put_u8(answer, RDMA_NLDEV_SYS_ATTR_NETNS_MODE, true);
     /* Memory is reached by address, so a region follows its own process's pages through a fork. */
     nla_put_u8(answer, RDMA_NLDEV_SYS_ATTR_COPY_ON_FORK, true);
-    end_answer(exchange, answer);
+    netlink_end(exchange->request, answer);
     return 0;
 }
 
@@ -257,24 +232,16 @@ static int answer_question(struct exchange *exchange)
     }
 }
 
+static int rdma_netlink(const struct emu *emu, struct request *request)
+{
+    return answer_question(&(struct exchange){emu, request, request->caller->process->host,
+                                              netlink_question(request), netlink_is_dump(request)});
+}
+
 static int64_t on_call(struct service *service, struct request *request)
 {
-    struct nlmsghdr *question = (struct nlmsghdr *)request->in;
-
-    if (!nlmsg_ok(question, (int)request->in_bytes))
-        return -EINVAL;
-    struct exchange exchange = {container_of(service, struct netlink, service)->emu, request,
-                                request->caller->process->host, question, question->nlmsg_flags & NLM_F_DUMP};
-    bool is_request = question->nlmsg_flags & NLM_F_REQUEST && question->nlmsg_type >= NLMSG_MIN_TYPE;
-    struct nlmsgerr outcome = {is_request ? answer_question(&exchange) : 0, *question};
-    bool dumped = is_request && exchange.dump && !outcome.error;
-
-    if (dumped || outcome.error || question->nlmsg_flags & NLM_F_ACK) {
-        struct nl_msg *last = begin_answer(&exchange, dumped ? NLMSG_DONE : NLMSG_ERROR);
-        nlmsg_append(last, &outcome, dumped ? sizeof(outcome.error) : sizeof(outcome), NLMSG_ALIGNTO);
-        end_answer(&exchange, last);
-    }
-    return 0;
+    return netlink_serve(container_of(service, struct netlink, service)->emu, request,
+                         request->op == NETLINK_ROUTE ? route_netlink : rdma_netlink);
 }
 
 struct netlink *netlink_new(struct emu *emu)

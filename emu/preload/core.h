@@ -16,5 +16,5 @@ struct guest_core {
     int64_t (*call)(struct guest_call *call);
     /* Returns an installed descriptor or a negative errno. */
     int (*open_device)(dev_t number, int flags);
-    int (*open_netlink)(int flags);
+    int (*open_netlink)(int protocol, int flags);
 };

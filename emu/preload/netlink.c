@@ -1,4 +1,4 @@
-/* The socket calls that must make a Unix socket pass for NETLINK_RDMA. See emu/cm/guest/netlink.h. */
+/* The socket calls that must make a Unix socket pass for a netlink one. See emu/cm/guest/netlink.h. */
 #include "emu/preload/preload.h"
 
 #include <linux/netlink.h>
@@ -10,10 +10,10 @@ EXPORT int socket(int domain, int type, int protocol)
 {
     int flags = type & (SOCK_NONBLOCK | SOCK_CLOEXEC);
 
-    if (domain != AF_NETLINK || protocol != NETLINK_RDMA || !load_core())
+    if (domain != AF_NETLINK || (protocol != NETLINK_RDMA && protocol != NETLINK_ROUTE) || !load_core())
         return REAL(socket)(domain, type, protocol);
     type ^= flags;
-    return (int)libc_result(type == SOCK_RAW || type == SOCK_DGRAM ? core->open_netlink(flags)
+    return (int)libc_result(type == SOCK_RAW || type == SOCK_DGRAM ? core->open_netlink(protocol, flags)
                                                                    : -ESOCKTNOSUPPORT);
 }
 

@@ -31,8 +31,8 @@ static ssize_t ask(const struct netlink_socket *netlink, const char *bytes, size
     memcpy(scratch, bytes, length);
     scratch->nlmsg_pid = netlink->port_id;
 
-    struct guest_call call = {SERVICE_NETLINK, .in = scratch, .in_bytes = length, .out = scratch,
-                              .out_capacity = CALL_MAX_BYTES};
+    struct guest_call call = {SERVICE_NETLINK,    netlink->protocol, .in = scratch,
+                              .in_bytes = length, .out = scratch,    .out_capacity = CALL_MAX_BYTES};
     int error = (int)guest_call(&call);
     if (!error)
         error = queue_answers(netlink, scratch, call.out_bytes);
@@ -65,7 +65,7 @@ static void netlink_release(struct guest_file *file)
     free(file);
 }
 
-int netlink_open(int flags)
+int netlink_open(int protocol, int flags)
 {
     static const struct guest_file_ops ops = {netlink_read, netlink_write, .release = netlink_release};
     struct netlink_socket *netlink = malloc(sizeof(*netlink));
@@ -76,7 +76,8 @@ int netlink_open(int flags)
         free(netlink);
         return error;
     }
-    *netlink = (struct netlink_socket){{&ops, .lifeline = guest_hide_fd(ends[1])}, (uint32_t)getpid()};
+    *netlink = (struct netlink_socket){
+        {&ops, .lifeline = guest_hide_fd(ends[1])}, (uint32_t)getpid(), (uint16_t)protocol};
     guest_fd_install(ends[0], &netlink->file);
     return ends[0];
 }

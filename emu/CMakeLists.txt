@@ -9,7 +9,7 @@ sources_in(guest_sources guest ${guest_folders} ${shared_folders})
 add_library(emu STATIC ${server_sources})
 target_link_libraries(emu PUBLIC fabric PkgConfig::UV PkgConfig::NL)
 
-add_library(guest OBJECT ${guest_sources} ../fabric/base/arena_map.c)
+add_library(guest OBJECT ${guest_sources} ../fabric/base/arena_map.c ../fabric/ib/state.c ../fabric/ib/grh.c)
 
 # Server and guests must agree on every shared layout, so the build id is a hash of the headers that hold them.
 file(GLOB layouts CONFIGURE_DEPENDS */shared/*.h server/protocol.h ../fabric/base/arena.h ../fabric/ib/state.h)

@@ -5,8 +5,22 @@
 #include "emu/kernel/sysfs.h"
 #include "emu/server/server.h"
 #include "fabric/base/input_error.h"
+#include "fabric/capture/capture.h"
+#include "fabric/fault/faults.h"
 
 #include <inttypes.h>
+
+static bool open_capture(struct emu *emu, GError **error)
+{
+    if (!emu->options.pcap_path)
+        return true;
+
+    uint64_t epoch_ns = emu->options.virtual_time ? 0 : (uint64_t)g_get_real_time() * NS_PER_US;
+    emu->capture = capture_open(emu->options.pcap_path, emu->clock, epoch_ns, error);
+    if (emu->capture)
+        fabric_use_capture(emu->fabric, emu->capture);
+    return emu->capture;
+}
 
 struct emu *emu_new(const struct topology *topology, const struct emu_options *options, GError **error)
 {
@@ -23,8 +37,10 @@ struct emu *emu_new(const struct topology *topology, const struct emu_options *o
     emu->topology = topology;
     emu->clock = clock_new();
     emu->journal = journal_new(emu->clock);
+    emu->faults = faults_new(topology, emu->clock, emu->journal, options->fabric.seed);
     emu->fabric = fabric_new(topology, &options->fabric, &emu->arena, emu->clock, emu->journal);
-    emu->server = server_new(emu, error);
+    fabric_use_faults(emu->fabric, emu->faults);
+    emu->server = open_capture(emu, error) ? server_new(emu, error) : NULL;
     emu->hosts = emu->server ? hosts_new(emu, error) : NULL;
     if (!emu->hosts) {
         emu_free(emu);
@@ -44,6 +60,8 @@ void emu_free(struct emu *emu)
     g_clear_pointer(&emu->hosts, hosts_free);
     g_clear_pointer(&emu->server, server_free);
     fabric_free(emu->fabric);
+    g_clear_pointer(&emu->capture, capture_close);
+    faults_free(emu->faults);
     journal_free(emu->journal);
     clock_free(emu->clock);
     arena_destroy(&emu->arena);

@@ -6,6 +6,8 @@
 struct emu_options {
     struct fabric_options fabric;
     bool builtin_sm;
+    bool virtual_time; /* The clock is not the wall's, so a capture's times start at 0. */
+    const char *pcap_path;
     bool fixed_addresses; /* Hosts get the same addresses in every run, and none are reserved. */
     const char *folder;   /* The run's private folder. NULL for an emulator with no guests and no loop. */
 };
@@ -16,6 +18,8 @@ struct emu {
     struct arena arena;
     struct clock *clock;
     struct journal *journal;
+    struct faults *faults;
+    struct capture *capture; /* Or NULL. */
     struct fabric *fabric;
     struct server *server;
     struct hosts *hosts;

@@ -16,11 +16,13 @@ struct capture;
 
 /*
  * A pcap file holds one medium, so `path` takes that of the first packet, and any other goes to a file such
- * as PATH.ethernet. A packet's time is epoch_ns plus the clock's.
+ * as PATH.ethernet. A packet's time is epoch_ns, which is 0 in virtual time, plus the clock's.
  */
-struct capture *capture_open(const char *path, const struct clock *clock, uint64_t epoch_ns, GError **error);
+struct capture *capture_open(const char *path, struct clock *clock, uint64_t epoch_ns, GError **error);
 
-/* Frees it. Fails if anything could not be written. */
-bool capture_close(struct capture *capture, GError **error);
+void capture_close(struct capture *capture);
+
+/* Fails if anything so far could not be written. */
+bool capture_flush(struct capture *capture, GError **error);
 
 void capture_write(struct capture *capture, enum capture_medium medium, const uint8_t *bytes, size_t length);

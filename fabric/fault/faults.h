@@ -54,3 +54,7 @@ void faults_handle(struct faults *faults, enum fault_kind kind, struct fault_han
  */
 const struct fault *faults_strike(struct faults *faults, enum fault_kind kind, uint32_t host,
                                   const char *word);
+
+/* The same for a limit: a fault strikes only if `amount` is more than its spec.value. */
+const struct fault *faults_exceed(struct faults *faults, enum fault_kind kind, uint32_t host,
+                                  uint64_t amount);

@@ -26,6 +26,8 @@ enum fault_kind {
     FAULT_KILL,
     FAULT_MEMLOCK,
     FAULT_FAIL_CALL,
+    FAULT_LATE_DMA,
+    FAULT_STALL,
     FAULT_KINDS
 };
 
@@ -47,7 +49,7 @@ struct fault_spec {
     char *word;                    /* The kind of packet, the verb or the rate; or NULL. */
     uint32_t min_bytes, max_bytes; /* Of the payload. */
     uint64_t nth;                  /* The one packet or call that it strikes, or 0 for all. */
-    uint64_t delay_ns;             /* How late a packet is, or how long a flap keeps the link down. */
+    uint64_t delay_ns;             /* How late something is, or how long a flap keeps the link down. */
     uint64_t period_ns;            /* Of a flap. */
     uint64_t value;                /* The LID (0 for any), P_Key, MTU or limit in bytes, or errno. */
 };
@@ -58,3 +60,6 @@ void fault_spec_clear(struct fault_spec *spec);
 
 /* Such as "link-down". */
 const char *fault_kind_name(enum fault_kind kind);
+
+/* How it is written, such as "degrade PORT to RATE". */
+const char *fault_kind_syntax(enum fault_kind kind);

@@ -153,6 +153,7 @@ struct fabric_totals {
     uint64_t packets, wire_bytes;
     uint64_t packet_hops; /* Cables crossed, by any packet. */
     uint64_t lost_packets;
+    uint64_t credit_loops; /* How often one was found. The journal names their ports. */
 };
 
 struct fabric_totals fabric_totals(struct fabric *fabric);

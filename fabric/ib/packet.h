@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 /* The low five bits of BTH:OpCode; the top three are the enum transport. */
 enum operation {
@@ -101,6 +102,18 @@ struct global_route {
     uint8_t traffic_class, hop_limit;
 };
 
+static inline bool gid_is_ipv4(const uint8_t gid[16])
+{
+    static const uint8_t mapped[12] = {[10] = 0xff, [11] = 0xff};
+
+    return memcmp(gid, mapped, sizeof(mapped)) == 0;
+}
+
+static inline bool gid_is_multicast(const uint8_t gid[16])
+{
+    return gid[0] == 0xff || (gid_is_ipv4(gid) && gid[12] >> 4 == 0xe);
+}
+
 /* Host byte order throughout. A field counts only if the operation's traits name its header. */
 struct headers {
     uint16_t dlid, slid; /* On RoCE the fabric fills in stand-ins, which programs never see. */
@@ -121,26 +134,47 @@ struct headers {
     struct global_route grh;
 };
 
-/* The whole packet, headers and CRCs included, as PortXmitData counts it. */
-static inline uint32_t headers_wire_bytes(const struct headers *headers, bool roce, uint32_t payload_bytes)
+enum {
+    LRH_BYTES = 8,
+    GRH_BYTES = 40, /* And an IPv6 header. */
+    ETHERNET_BYTES = 14,
+    IPV4_BYTES = 20,
+    UDP_BYTES = 8,
+    BTH_BYTES = 12,
+    ICRC_BYTES = 4,
+    VCRC_BYTES = 2,
+};
+
+/* From the BTH to the ICRC. */
+static inline uint32_t headers_transport_bytes(const struct headers *headers, uint32_t payload_bytes)
 {
-    enum {
-        LRH = 8,
-        GRH = 40,
-        VCRC = 2,
-        ETHERNET_IP_UDP = 14 + 20 + 8,
-        BTH = 12,
-        DETH = 8,
-        ICRC = 4
-    };
     unsigned traits = operation_traits(headers->operation);
 
-    return (roce ? ETHERNET_IP_UDP : LRH + (headers->has_grh ? GRH : 0) + VCRC) + BTH +
-           (headers->transport == TRANSPORT_UD ? DETH : 0) + (traits & OP_HAS_RETH ? 16 : 0) +
+    return BTH_BYTES + (headers->transport == TRANSPORT_UD ? 8 : 0) + (traits & OP_HAS_RETH ? 16 : 0) +
            (traits & OP_HAS_ATOMIC_ETH ? 28 : 0) + (traits & OP_HAS_AETH ? 4 : 0) +
            (traits & OP_HAS_ATOMIC_ACK_ETH ? 8 : 0) + (traits & (OP_HAS_IMM | OP_HAS_IETH) ? 4 : 0) +
-           ((payload_bytes + 3) & ~3U) + ICRC;
+           ((payload_bytes + 3) & ~3U) + ICRC_BYTES;
 }
+
+/* The whole packet, headers and CRCs included; on RoCE, without the frame check sequence. */
+static inline uint32_t headers_wire_bytes(const struct headers *headers, bool roce, uint32_t payload_bytes)
+{
+    uint32_t around =
+        roce ? ETHERNET_BYTES + (gid_is_ipv4(headers->grh.sgid) ? IPV4_BYTES : GRH_BYTES) + UDP_BYTES
+             : LRH_BYTES + (headers->has_grh ? GRH_BYTES : 0) + VCRC_BYTES;
+
+    return around + headers_transport_bytes(headers, payload_bytes);
+}
+
+/*
+ * The GRH as on the wire, and as a UD receive buffer has it. On RoCE it is the IPv6 header, or 20 zeroes and
+ * the IPv4 header. Guests can call this.
+ */
+void headers_encode_grh(const struct headers *headers, bool roce, uint32_t payload_bytes,
+                        uint8_t out[GRH_BYTES]);
+
+/* The checksum of an IPv4 header; 0 if the one in it is right. */
+uint16_t ipv4_checksum(const uint8_t header[IPV4_BYTES]);
 
 struct packet {
     struct packet *next; /* For the queue that owns it. */
@@ -148,11 +182,11 @@ struct packet {
     uint32_t payload_bytes;
     uint8_t *payload; /* Owned. NULL for built-in traffic, which leaves the bytes out. */
     struct {
-        uint32_t port; /* The last one that it arrived at, or IB_NONE. */
+        uint32_t port;
         uint16_t wire_bytes;
         uint8_t hop_count;
-        uint8_t arrival_vl; /* Whose buffer it takes up there. */
-    } transit;              /* The fabric's own. */
+        uint8_t vl;
+    } transit; /* The fabric's own. */
     struct headers headers;
 };
 

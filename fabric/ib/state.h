@@ -199,6 +199,12 @@ static inline uint8_t switch_route(const struct arena *arena, const struct node_
     return lid < node->switch_info.linear_entries ? table[lid] : SWITCH_NO_ROUTE;
 }
 
+/* How many positions a switch's ports take up in its multicast table. */
+static inline unsigned switch_multicast_words(const struct node_info *node)
+{
+    return node->port_count / 16U + 1;
+}
+
 /* Bit n stands for port number 16 * position + n. */
 uint16_t switch_multicast_mask(const struct arena *arena, const struct node_info *node, unsigned lid,
                                unsigned position);

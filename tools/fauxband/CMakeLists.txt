@@ -1,0 +1,5 @@
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+add_executable(fauxband ${sources} ../../emu/preload/program.c)
+target_compile_definitions(fauxband PRIVATE VERSION="${PROJECT_VERSION}")
+target_link_libraries(fauxband PRIVATE emu PkgConfig::YAML)
+add_dependencies(fauxband fauxband-preload fauxband-guest)

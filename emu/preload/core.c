@@ -5,6 +5,7 @@
 #include <errno.h>
 
 static int (*const openers[DEVICE_KINDS + 1])(unsigned index, int flags) = {
+    [DEVICE_UVERBS] = uverbs_open,
     [DEVICE_RDMA_CM] = ucma_open,
     [DEVICE_KINDS] = NULL,
 };

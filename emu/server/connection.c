@@ -14,6 +14,11 @@ struct connection {
     struct caller caller;
 };
 
+struct process *process_find(struct emu *emu, uint32_t id)
+{
+    return g_hash_table_lookup(emu->server->processes_by_id, GUINT_TO_POINTER(id));
+}
+
 struct process *process_ref(struct process *process)
 {
     process->references++;
@@ -25,6 +30,7 @@ void process_unref(struct emu *emu, struct process *process)
     if (--process->references)
         return;
     g_hash_table_remove(emu->server->processes, &process->image);
+    g_hash_table_remove(emu->server->processes_by_id, GUINT_TO_POINTER(process->id));
     if (process->memory_fd >= 0)
         close(process->memory_fd);
     g_free(process);
@@ -57,6 +63,7 @@ static int64_t greet(struct connection *connection, struct request *request)
                                     .image = hello->image,
                                     .memory_fd = -1};
         g_hash_table_insert(server->processes, &process->image, process);
+        g_hash_table_insert(server->processes_by_id, GUINT_TO_POINTER(process->id), process);
     }
     connection->caller.process = process_ref(process);
     connection->caller.tid = hello->tid;

@@ -1,8 +1,10 @@
 #include "emu/server/emu.h"
 
 #include "emu/cm/netlink.h"
+#include "emu/hca/hca.h"
 #include "emu/kernel/hosts.h"
 #include "emu/kernel/sysfs.h"
+#include "emu/kernel/uverbs.h"
 #include "emu/server/server.h"
 #include "fabric/base/input_error.h"
 #include "fabric/capture/capture.h"
@@ -47,6 +49,8 @@ struct emu *emu_new(const struct topology *topology, const struct emu_options *o
         return NULL;
     }
     emu->sysfs = sysfs_new(emu);
+    emu->hca = hca_new(emu);
+    emu->uverbs = uverbs_new(emu);
     emu->netlink = netlink_new(emu);
     return emu;
 }
@@ -56,6 +60,8 @@ void emu_free(struct emu *emu)
     if (emu->server)
         server_disconnect(emu->server);
     g_clear_pointer(&emu->netlink, netlink_free);
+    g_clear_pointer(&emu->uverbs, uverbs_free);
+    g_clear_pointer(&emu->hca, hca_free);
     g_clear_pointer(&emu->sysfs, sysfs_free);
     g_clear_pointer(&emu->hosts, hosts_free);
     g_clear_pointer(&emu->server, server_free);

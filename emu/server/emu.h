@@ -26,6 +26,7 @@ struct emu {
     struct sysfs *sysfs;
     struct netlink *netlink;
     struct hca *hca;
+    struct uverbs *uverbs;
 };
 
 /* Borrows the topology. Parts are made in the order of the members above, and freed in reverse. */

@@ -18,6 +18,7 @@ enum service_id {
     SERVICE_CONTROL, /* The fauxband command itself. */
     SERVICE_SYSFS,
     SERVICE_NET,
+    SERVICE_HCA,
     SERVICE_UVERBS,
     SERVICE_UMAD,
     SERVICE_ISSM,

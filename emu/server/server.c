@@ -119,6 +119,7 @@ struct server *server_new(struct emu *emu, GError **error)
     server->emu = emu;
     server->connections = g_hash_table_new(NULL, NULL);
     server->processes = g_hash_table_new(g_int64_hash, g_int64_equal);
+    server->processes_by_id = g_hash_table_new(NULL, NULL);
     server->files = g_hash_table_new(NULL, NULL);
     server->in = g_malloc(CALL_MAX_BYTES);
     server->out = g_malloc(CALL_MAX_BYTES);
@@ -153,6 +154,7 @@ void server_free(struct server *server)
     uv_loop_close(&server->loop);
     g_hash_table_unref(server->connections);
     g_hash_table_unref(server->processes);
+    g_hash_table_unref(server->processes_by_id);
     g_hash_table_unref(server->files);
     g_free(server->in);
     g_free(server->out);

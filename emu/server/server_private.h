@@ -25,7 +25,8 @@ struct server {
     struct service *services[SERVICE_COUNT];
     GHashTable *connections; /* A set. */
     GHashTable *processes;   /* By image. */
-    GHashTable *files;       /* By id. */
+    GHashTable *processes_by_id;
+    GHashTable *files; /* By id. */
     uint32_t last_process_id, last_file_id;
     void *in, *out;
 };

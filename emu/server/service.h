@@ -21,6 +21,7 @@ struct process {
     unsigned references;
 };
 
+struct process *process_find(struct emu *emu, uint32_t id);
 struct process *process_ref(struct process *process);
 void process_unref(struct emu *emu, struct process *process);
 

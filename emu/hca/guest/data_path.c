@@ -1,0 +1,184 @@
+#include "emu/hca/guest/data_path.h"
+
+#include "emu/guest/guest.h"
+#include "emu/hca/shared/calls.h"
+#include "emu/hca/shared/cq_ring.h"
+#include "emu/hca/shared/transport.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* glibc's read under its other name: a cancellation point that does not come back here through the preload.
+ */
+ssize_t __read(int fd, void *buffer, size_t bytes);
+
+enum {
+    /* How long a sender waits for a receive request: a few time slices. */
+    RECEIVE_GRACE_NS = 20000000,
+    /* How long a reader spins before it sleeps: about what sleeping and waking would cost. */
+    EVENT_SPIN_NS = 50000,
+};
+
+void guest_lock(_Atomic bool *lock)
+{
+    for (unsigned streak = 0; atomic_exchange_explicit(lock, true, memory_order_acquire);)
+        guest_idle(&streak);
+}
+
+void guest_unlock(_Atomic bool *lock)
+{
+    atomic_store_explicit(lock, false, memory_order_release);
+}
+
+static int call_server(const struct hca_tables *tables, uint32_t handle)
+{
+    if (atomic_exchange(&tables->qp_flags[handle].doorbell_pending, true))
+        return 0;
+    return (int)hca_call(HCA_DOORBELL, tables->qps[handle].qpn, true);
+}
+
+static bool send_express(struct executor *executor, const struct qp *qp)
+{
+    uint64_t waiting_since_ns = 0;
+    unsigned streak = 0;
+
+    while (!executor->orphaned) {
+        switch (express_send(executor, qp)) {
+        case EXPRESS_DONE:
+            return true;
+        case EXPRESS_NEEDS_SERVER:
+            return false;
+        case EXPRESS_MORE:
+            waiting_since_ns = 0;
+            break;
+        case EXPRESS_NOT_READY:
+            if (!waiting_since_ns)
+                waiting_since_ns = guest_now_ns();
+            else if (guest_now_ns() - waiting_since_ns > RECEIVE_GRACE_NS)
+                return false;
+            guest_idle(&streak);
+            break;
+        }
+    }
+    return false;
+}
+
+int guest_doorbell(uint32_t context, uint32_t handle)
+{
+    struct executor *executor = guest_executor();
+
+    if (!executor)
+        return -EIO;
+    const struct hca_tables *tables = &executor->tables;
+    const struct qp *qp = &tables->qps[handle % QP_SLOTS];
+    if (handle >= QP_SLOTS || qp->context != context)
+        return -EINVAL;
+    if (qp->state < IBV_QPS_RTS) {
+        /* The provider has already queued what we refuse. */
+        ring_reset(tables->arena, &qp->sq);
+        return -EINVAL;
+    }
+    /* A forked child's requests name its parent's memory, which the server reaches for it. */
+    if (qp->process == executor->process && !guard_peek(tables, &qp->requester, struct requester)->on_wire &&
+        send_express(executor, qp))
+        return 0;
+    return call_server(tables, handle);
+}
+
+void guest_receive_posted(uint32_t handle)
+{
+    const struct executor *executor = guest_executor();
+
+    if (executor && executor->tables.qps[handle % QP_SLOTS].state == IBV_QPS_ERR)
+        call_server(&executor->tables, handle % QP_SLOTS);
+}
+
+int guest_poll_cq(uint32_t handle, int count, struct ibv_wc *wcs)
+{
+    static __thread unsigned streak __attribute__((tls_model("initial-exec")));
+    struct executor *executor = guest_executor();
+
+    if (!executor)
+        return -EIO;
+    const struct cq *cq = &executor->tables.cqs[handle % CQ_SLOTS];
+    if (count <= 0)
+        return 0;
+    if (cq_ring_is_empty(&executor->tables, cq)) {
+        guest_idle(&streak);
+        return 0;
+    }
+    streak = 0;
+    _Atomic bool *polling = &executor->tables.cq_flags[handle % CQ_SLOTS].polling;
+    guest_lock(polling);
+    unsigned taken = cq_ring_poll(executor, cq, (unsigned)count, wcs);
+    guest_unlock(polling);
+    return (int)taken;
+}
+
+int guest_arm_cq(uint32_t context, uint32_t handle, bool solicited_only)
+{
+    struct executor *executor = guest_executor();
+
+    if (!executor)
+        return -EIO;
+    if (handle >= CQ_SLOTS || executor->tables.cqs[handle].context != context)
+        return -EINVAL;
+    cq_ring_arm(executor, &executor->tables.cqs[handle], solicited_only ? ARM_SOLICITED : ARM_ANY);
+    return 0;
+}
+
+static bool has_processor_to_spare(void)
+{
+    static _Atomic int processors;
+    cpu_set_t allowed;
+
+    if (!processors)
+        processors = sched_getaffinity(0, sizeof(allowed), &allowed) ? 1 : CPU_COUNT(&allowed);
+    return processors > 1;
+}
+
+static void spin_for_event(const struct channel_flags *flags, int fd)
+{
+    if (flags->written != flags->read || !has_processor_to_spare() ||
+        syscall(SYS_fcntl, fd, F_GETFL) & O_NONBLOCK)
+        return;
+    unsigned streak = 0;
+    for (uint64_t start_ns = guest_now_ns();
+         flags->written == flags->read && guest_now_ns() - start_ns < EVENT_SPIN_NS;)
+        guest_idle(&streak);
+}
+
+/* After an eviction a token may come twice, or outlive its CQ. */
+static bool accept_token(const struct hca_tables *tables, struct cq_token token, uint64_t *user_handle)
+{
+    const struct cq *cq = &tables->cqs[token.slot % CQ_SLOTS];
+    _Atomic uint32_t *events_read = &tables->cq_flags[token.slot % CQ_SLOTS].events_read;
+    uint32_t read = *events_read;
+
+    *user_handle = cq->user_handle;
+    do {
+        if (cq->generation != token.generation || read == EVENTS_CLOSED ||
+            guard_peek(tables, &cq->producer, struct cq_producer)->events == read)
+            return false;
+    } while (!atomic_compare_exchange_weak(events_read, &read, read + 1));
+    return true;
+}
+
+int guest_read_channel(uint32_t channel, int fd, uint64_t *user_handle)
+{
+    const struct hca_tables *tables = guest_hca_tables();
+    struct channel_flags *flags = channel_flags_of(tables, channel);
+    struct cq_token token;
+
+    do {
+        spin_for_event(flags, fd);
+        ssize_t bytes = __read(fd, &token, sizeof(token));
+        if (bytes != sizeof(token))
+            return bytes < 0 ? -errno : -EIO;
+        flags->read++;
+    } while (!accept_token(tables, token, user_handle));
+    return 0;
+}

@@ -23,3 +23,5 @@ set_source_files_properties(server/server.c guest/call.c PROPERTIES
                             COMPILE_DEFINITIONS BUILD_ID="${PROJECT_VERSION}-${build_id}")
 
 add_subdirectory(preload)
+
+add_subdirectory(seeded)

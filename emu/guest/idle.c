@@ -1,4 +1,5 @@
 #include "emu/guest/guest.h"
+#include "emu/seeded/world/hook.h"
 
 #include <sched.h>
 #include <time.h>
@@ -23,6 +24,10 @@ void guest_idle(unsigned *streak)
     static _Atomic bool crowded;
     struct timespec before;
 
+    if (fauxband_seeded_idle) {
+        fauxband_seeded_idle();
+        return;
+    }
     if (++*streak % (crowded ? 2 : POLLS_PER_YIELD))
         return;
     clock_gettime(CLOCK_MONOTONIC, &before);

@@ -5,6 +5,7 @@
 #include "emu/kernel/hosts.h"
 #include "emu/kernel/sysfs.h"
 #include "emu/kernel/uverbs.h"
+#include "emu/seeded/seeded.h"
 #include "emu/server/server.h"
 #include "fabric/base/input_error.h"
 #include "fabric/capture/capture.h"
@@ -65,6 +66,7 @@ void emu_free(struct emu *emu)
     g_clear_pointer(&emu->sysfs, sysfs_free);
     g_clear_pointer(&emu->hosts, hosts_free);
     g_clear_pointer(&emu->server, server_free);
+    g_clear_pointer(&emu->seeded, seeded_free);
     fabric_free(emu->fabric);
     g_clear_pointer(&emu->capture, capture_close);
     faults_free(emu->faults);

@@ -8,6 +8,7 @@ struct emu_options {
     bool builtin_sm;
     bool virtual_time; /* The clock is not the wall's, so a capture's times start at 0. */
     const char *pcap_path;
+    bool seeded;          /* The wall clock drives nothing: see emu/seeded/seeded.h. */
     bool fixed_addresses; /* Hosts get the same addresses in every run, and none are reserved. */
     const char *folder;   /* The run's private folder. NULL for an emulator with no guests and no loop. */
 };
@@ -27,6 +28,7 @@ struct emu {
     struct netlink *netlink;
     struct hca *hca;
     struct uverbs *uverbs;
+    struct seeded *seeded; /* NULL in a live run. */
 };
 
 /* Borrows the topology. Parts are made in the order of the members above, and freed in reverse. */

@@ -1,4 +1,5 @@
 /* Open device files. Each is a socket pair: its hang-up is the last close, its bytes are readiness. */
+#include "emu/seeded/seeded.h"
 #include "emu/server/server_private.h"
 
 #include <errno.h>
@@ -40,7 +41,10 @@ static void send_tokens(struct open_file *open, size_t more)
 
 void file_signal(struct file *file)
 {
-    send_tokens(container_of(file, struct open_file, file), 1);
+    struct open_file *open = container_of(file, struct open_file, file);
+
+    send_tokens(open, 1);
+    seeded_notify(open->watch.server->emu->seeded);
 }
 
 static void on_lifeline(uv_poll_t *poll, int status, int events)

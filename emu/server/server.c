@@ -39,6 +39,8 @@ void server_sync_clock(struct server *server)
 {
     struct clock *clock = server->emu->clock;
 
+    if (server->emu->options.seeded)
+        return;
     /* Time stops at an overdue timer, so that a busy machine does not look like a slow fabric. */
     clock_set(clock, MIN(wall_ns(server), clock_next_ns(clock)));
 }
@@ -128,7 +130,8 @@ struct server *server_new(struct emu *emu, GError **error)
     uv_loop_init(&server->loop);
     uv_idle_init(&server->loop, &server->busy);
     uv_prepare_init(&server->loop, &server->before_wait);
-    uv_prepare_start(&server->before_wait, run_models);
+    if (!emu->options.seeded)
+        uv_prepare_start(&server->before_wait, run_models);
     server->alarm = g_new0(struct watch, 1);
     watch_start(server, server->alarm, timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), on_alarm);
     if (folder) {

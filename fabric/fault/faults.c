@@ -295,7 +295,16 @@ static const struct fault *strike(struct faults *faults, enum fault_kind kind, u
 const struct fault *faults_strike(struct faults *faults, enum fault_kind kind, uint32_t host,
                                   const char *word)
 {
+    struct call_witness *witness = faults->call_witness;
+
+    if (kind == FAULT_FAIL_CALL && witness)
+        witness->call(witness, host, word);
     return strike(faults, kind, host, word, UINT64_MAX);
+}
+
+void faults_witness_calls(struct faults *faults, struct call_witness *witness)
+{
+    faults->call_witness = witness;
 }
 
 const struct fault *faults_exceed(struct faults *faults, enum fault_kind kind, uint32_t host, uint64_t amount)

@@ -58,3 +58,10 @@ const struct fault *faults_strike(struct faults *faults, enum fault_kind kind, u
 /* The same for a limit: a fault strikes only if `amount` is more than its spec.value. */
 const struct fault *faults_exceed(struct faults *faults, enum fault_kind kind, uint32_t host,
                                   uint64_t amount);
+
+/* Caller-owned: hears of each call that a `fail` fault could strike. */
+struct call_witness {
+    void (*call)(struct call_witness *witness, uint32_t host, const char *verb);
+};
+
+void faults_witness_calls(struct faults *faults, struct call_witness *witness);

@@ -42,6 +42,7 @@ struct faults {
     GPtrArray *all;
     GPtrArray *networks;
     struct fault_handler *handlers[FAULT_KINDS];
+    struct call_witness *call_witness;
 };
 
 struct cable_end {

@@ -41,8 +41,8 @@ static const struct {
     [FAULT_KILL] = {KIND("kill", " HOST"), .permanent = true},
     [FAULT_MEMLOCK] = {KIND("memlock", " BYTES [on HOST]")},
     [FAULT_FAIL_CALL] = {KIND("fail", " [P%] VERB [call NTH] [with ERRNO] [on HOST]")},
-    [FAULT_LATE_DMA] = {KIND("late-dma", " SPAN on HOST")},
-    [FAULT_STALL] = {KIND("stall", " P% by SPAN on HOST")},
+    [FAULT_LATE_DMA] = {KIND("late-dma", " [P%] by SPAN [on HOST]")},
+    [FAULT_STALL] = {KIND("stall", " [P%] by SPAN [on HOST]")},
 #undef KIND
 };
 

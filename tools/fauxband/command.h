@@ -30,6 +30,8 @@ struct syntax {
 bool parse_arguments(int *argc, char ***argv, const struct syntax *syntax, GError **error);
 
 int run_main(int argc, char **argv);
+int explore_main(int argc, char **argv);
+int replay_main(int argc, char **argv);
 int on_main(int argc, char **argv);
 int ssh_main(int argc, char **argv);
 int up_main(int argc, char **argv);

@@ -16,6 +16,9 @@ static const struct subcommand {
 } subcommands[] = {
     {"run", run_main, "-- [@HOST] COMMAND... [::: [@HOST] COMMAND...]...",
      "Run commands on the hosts of a private fabric"},
+    {"explore", explore_main, "SCENARIO | -- [@HOST] COMMAND... [::: [@HOST] COMMAND...]...",
+     "Search schedules and faults for those that break a program"},
+    {"replay", replay_main, "FILE", "Repeat a seeded run exactly"},
     {"on", on_main, "HOST COMMAND...", "Run a command on a host, inside a run or of a fabric that is up"},
     {"ssh", ssh_main, "HOST [COMMAND...]", "The same through a shell, as ssh would"},
     {"up", up_main, NULL, "Start a fabric that stays"},

@@ -33,7 +33,7 @@ static bool add_link(const char *folder, const char *name, const char *target, G
 }
 
 /* Through links, since LD_PRELOAD cannot hold a path with a space or a colon. */
-static bool link_library(const char *folder, const char *program, const char *name, GError **error)
+bool link_library(const char *folder, const char *program, const char *name, GError **error)
 {
     g_autofree char *relative = g_build_filename(program, "..", "..", "lib", name, NULL);
     g_autofree char *target = g_canonicalize_filename(relative, NULL);
@@ -130,6 +130,6 @@ void note_unattached(const char *folder, struct journal *journal)
     unlink(path);
     for (char **line = lines; *line; line++)
         if (**line)
-            journal_add(journal, JOURNAL_NOTE, JOURNAL_NO_HOST, 0, "%s, so it saw the real machine and not its host",
-                        *line);
+            journal_add(journal, JOURNAL_NOTE, JOURNAL_NO_HOST, 0,
+                        "%s, so it saw the real machine and not its host", *line);
 }

@@ -19,3 +19,6 @@ G_GNUC_NORETURN void guest_exec(const char *folder, char **argv, char **environm
 
 /* Moves into the journal what guests have reported of programs that we cannot attach to. */
 void note_unattached(const char *folder, struct journal *journal);
+
+/* Links one of the libraries beside our own `program` into the run's folder. */
+bool link_library(const char *folder, const char *program, const char *name, GError **error);

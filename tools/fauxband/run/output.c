@@ -52,6 +52,10 @@ static bool pass_lines(struct pipe_end *end, bool at_end)
     size_t done = 0;
     bool wanted = true;
 
+    if (end->sink->takes_anything) {
+        wanted = end->sink->take(end->sink, end->stream, pending->str, pending->len);
+        g_string_truncate(pending, 0);
+    }
     if (pending->len && pending->str[pending->len - 1] != '\n' && (at_end || pending->len > LINE_MAX_BYTES))
         g_string_append_c(pending, '\n');
     for (const char *newline; wanted && (newline = memchr(pending->str + done, '\n', pending->len - done));) {

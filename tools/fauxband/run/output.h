@@ -16,6 +16,7 @@ struct output *output_new(uv_loop_t *loop);
 /* Caller-owned. `line` includes its newline. Returns false if nobody wants more. */
 struct line_sink {
     bool (*take)(struct line_sink *sink, int stream, const char *line, size_t bytes);
+    bool takes_anything; /* It gets the bytes as they come, and not in lines. */
 };
 
 /* Returns the end of a new pipe that a command should have as `stream`, or a negative errno. */

@@ -29,6 +29,8 @@ struct run_plan *plan_new(void)
     plan->faults = g_ptr_array_new_with_free_func(g_free);
     plan->commands = g_ptr_array_new_with_free_func(command_free);
     plan->places = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    plan->settings = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev);
+    plan->seed.options.compute_limit_ns = 10 * NS_PER_S;
     plan->grace_ns = 2 * NS_PER_S;
     return plan;
 }
@@ -40,6 +42,10 @@ void plan_free(struct run_plan *plan)
     g_free((char *)plan->emu.pcap_path);
     g_ptr_array_unref(plan->faults);
     g_ptr_array_unref(plan->commands);
+    g_ptr_array_unref(plan->settings);
+    g_free(plan->seed.replay_file);
+    g_free(plan->seed.input);
+    g_free(plan->seed.scenario);
     g_free(plan->name);
     g_free(plan->folder);
     g_hash_table_unref(plan->places);
@@ -158,7 +164,10 @@ static bool add_fault(struct run_plan *plan, const char *value, GError **error)
 
 static bool set_pace(struct run_plan *plan, const char *value, GError **error)
 {
-    return set_switch(&plan->emu.fabric.timed, value, error);
+    bool valid = set_switch(&plan->emu.fabric.timed, value, error);
+
+    plan->emu.fabric.timed |= plan->emu.seeded;
+    return valid;
 }
 
 static bool set_pcap(struct run_plan *plan, const char *value, GError **error)
@@ -181,6 +190,23 @@ static bool set_quiet(struct run_plan *plan, const char *value, GError **error)
     return set_switch(&plan->quiet, value, error);
 }
 
+static bool set_seed(struct run_plan *plan, const char *value, GError **error)
+{
+    plan->emu.seeded = plan->emu.virtual_time = plan->emu.fabric.timed = plan->emu.fixed_addresses = true;
+    return g_ascii_string_to_unsigned(value, 10, 0, G_MAXUINT64, &plan->emu.fabric.seed, NULL) ||
+           input_error(error, "'%s' is not a whole number of at most 64 bits", value);
+}
+
+static bool set_replay_file(struct run_plan *plan, const char *value, GError **error)
+{
+    return set_text(&plan->seed.replay_file, value);
+}
+
+static bool set_compute_limit(struct run_plan *plan, const char *value, GError **error)
+{
+    return duration_parse(value, &plan->seed.options.compute_limit_ns, error);
+}
+
 const struct plan_option plan_options[] = {
     {"topology", "TOPOLOGY", "A file, pair, star:HOSTS, fat-tree:HOSTS, torus:XxYxZ or dragonfly:...",
      set_topology},
@@ -192,19 +218,32 @@ const struct plan_option plan_options[] = {
     {"fault", "FAULT", "Such as 'link-down node1/P1 at 1s'; may be repeated", add_fault},
     {"pace", NULL, "Give links their rates, latency and queues", set_pace},
     {"pcap", "FILE", "Capture every packet", set_pcap},
+    {"seed", "N", "Run in virtual time, the same way each time", set_seed},
+    {"replay-file", "FILE", "With a seed: write the replay file here, even if the run passes",
+     set_replay_file},
+    {"compute-limit", "DURATION", "With a seed: how long a thread may run without a call (10s)",
+     set_compute_limit},
     {"timeout", "DURATION", "Stop after this long by the wall clock, with status 124", set_timeout},
     {"grace", "DURATION", "How long other commands may outlast the run's end (2s)", set_grace},
     {"quiet", NULL, "Print no summary", set_quiet},
     {NULL},
 };
 
-static gboolean on_option(const char *spelling, const char *value, void *plan, GError **error)
+bool plan_set(struct run_plan *plan, const char *name, const char *value, GError **error)
 {
     const struct plan_option *option = plan_options;
 
-    while (strcmp(option->name, spelling + strlen("--")) != 0)
+    while (option->name && strcmp(option->name, name) != 0)
         option++;
-    if (option->set(plan, option->value_name ? value : "true", error))
+    if (!option->name)
+        return input_error(error, "unknown option '%s'", name);
+    g_ptr_array_add(plan->settings, g_strdupv((char *[]){(char *)name, (char *)value, NULL}));
+    return option->set(plan, value, error);
+}
+
+static gboolean on_option(const char *spelling, const char *value, void *plan, GError **error)
+{
+    if (plan_set(plan, spelling + strlen("--"), value ? value : "true", error))
         return true;
     g_prefix_error(error, "%s: ", spelling);
     return false;

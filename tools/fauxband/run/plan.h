@@ -1,6 +1,7 @@
 /* All that describes a run, whether it came from the command line or from a scenario. */
 #pragma once
 
+#include "emu/seeded/seeded.h"
 #include "emu/server/emu.h"
 
 /* What the next command waits for. A command that has exited holds nothing back. */
@@ -23,10 +24,24 @@ struct plan_command {
     GRegex *ready_output;
 };
 
+#define INPUT_NONE "/dev/null"
+#define INPUT_FORBIDDEN "" /* A pipe or a terminal, which a seeded guest may not read. */
+
+/* It counts if emu.seeded is set. */
+struct seed_plan {
+    struct seeded_options options;
+    char *replay_file;     /* NULL for the usual name, and only after a failure. */
+    char *input;           /* A path or one of the above; NULL for our own standard input. */
+    char *scenario;        /* The file that the plan was read from, or NULL. */
+    bool has_drawn_faults; /* By `explore`. They need not fire. */
+};
+
 struct run_plan {
     char *topology; /* NULL is the default. */
     struct topology_options topology_options;
     struct emu_options emu;
+    struct seed_plan seed;
+    GPtrArray *settings; /* What plan_set() has been given: each a name, a value and NULL. */
     GPtrArray *faults;   /* Of strings. */
     GPtrArray *commands; /* Of struct plan_command. With none, the fabric stays until it is told to stop. */
     uint64_t timeout_ns; /* By the wall clock; 0 for none. */
@@ -59,6 +74,9 @@ struct plan_option {
 
 /* Ends with a NULL name. */
 extern const struct plan_option plan_options[];
+
+/* Sets an option by name, and notes it for the replay file. */
+bool plan_set(struct run_plan *plan, const char *name, const char *value, GError **error);
 
 /* Adds them all to a group whose user data is the plan. */
 void plan_add_options(GOptionGroup *group);

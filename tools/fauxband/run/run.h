@@ -25,6 +25,10 @@ struct run_result {
     struct command_result *commands;
     uint64_t start_ns, duration_ns; /* By the emulator's clock. */
     bool timed_out, interrupted;
+    /* These three are for a seeded run. */
+    enum seeded_state seeded_end;
+    char *seeded_explanation; /* Why the guests could not go on, or NULL. */
+    int64_t wall_start_us;
     int status; /* What `fauxband run` exits with. */
 };
 
@@ -57,3 +61,9 @@ bool run_unfired_faults(const struct emu *emu, GString *text);
 
 /* Prints the summary on standard error, unless the plan is quiet, and returns result->status. */
 int run_report(const struct run_result *result);
+
+/* Appends a seeded run's ending and digest, and writes its replay file if one is due. */
+void seed_report(const struct run_result *result, bool failed, GString *text);
+
+/* What a seeded run's last command gets as its standard input: see struct seed_plan. The caller frees it. */
+char *seed_find_input(const struct run_plan *plan);

@@ -79,6 +79,13 @@ void run_stop(struct run *run, int signal);
 /* spawn.c. Returns 0 or a negative errno. */
 int command_spawn(struct command *command);
 
+/* seed.c */
+bool seed_begin(struct run *run, GError **error);
+/* Stands in for the loop, until the run is over. */
+void seed_serve(struct run *run);
+/* Returns a descriptor, or -1. */
+int seed_open_input(struct run *run);
+
 /* gate.c */
 void gate_init(struct run *run);
 void gate_close(struct gate *gate, struct command *command);

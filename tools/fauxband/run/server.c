@@ -44,6 +44,11 @@ static unsigned signal_visitors(const struct run *run, int signal)
     return run->plan->name ? guests_signal(run->folder.path, ANY_HOST, signal) : 0;
 }
 
+static void on_patience_over(struct timer *timer)
+{
+    finish(container_of(timer, struct run, grace));
+}
+
 void run_stop(struct run *run, int signal)
 {
     if (run->phase >= PHASE_STOPPING)
@@ -56,6 +61,13 @@ void run_stop(struct run *run, int signal)
         if (run->commands[i].fate == COMMAND_EXITED)
             run->commands[i].fate = COMMAND_STOPPED;
 
+    if (run->emu->seeded) {
+        seeded_signal(run->emu->seeded, ANY_HOST, signal);
+        seeded_signal(run->emu->seeded, ANY_HOST, SIGCONT);
+        run->grace.fire = on_patience_over;
+        timer_start(run->emu->clock, &run->grace, STOP_PATIENCE_MS * NS_PER_MS);
+        return;
+    }
     descendants_signal(signal);
     descendants_signal(SIGCONT);
     if (signal_visitors(run, signal) || has_children())
@@ -117,16 +129,18 @@ void run_start_next(struct run *run)
 static bool kill_host(struct fault_handler *handler, const struct fault *fault)
 {
     struct run *run = container_of(handler, struct run, killer);
-    bool any = guests_signal(run->folder.path, fault->host, SIGKILL);
+    struct seeded *seeded = run->emu->seeded;
+    bool any = seeded ? seeded_signal(seeded, fault->host, SIGKILL)
+                      : guests_signal(run->folder.path, fault->host, SIGKILL);
 
     for (struct command *command = run->commands; command < run->commands + run->started; command++) {
         if (command->result->host == fault->host && command->result->end == COMMAND_RUNNING) {
             command->fate = COMMAND_KILLED;
-            any |= kill(command->pid, SIGKILL) == 0;
+            any |= !seeded && kill(command->pid, SIGKILL) == 0;
         }
     }
     /* For what was forked during the first pass. */
-    if (any)
+    if (any && !seeded)
         guests_signal(run->folder.path, fault->host, SIGKILL);
     return any;
 }
@@ -212,10 +226,11 @@ static void open_handles(struct run *run, uv_loop_t *loop)
     run->signal_poll.data = run->timeout.data = run->stop_deadline.data = run;
     uv_poll_start(&run->signal_poll, UV_READABLE, on_signal);
     uv_update_time(loop);
-    if (plan->timeout_ns)
+    if (plan->timeout_ns && !plan->emu.seeded)
         uv_timer_start(&run->timeout, on_timeout, (plan->timeout_ns + NS_PER_MS - 1) / NS_PER_MS, 0);
-    if (plan->capture || plan->commands->len > 1)
-        run->output = output_new(plan->capture ? loop : NULL);
+    /* A seeded guest must not be able to tell where its output goes, nor how fast it is read. */
+    if (plan->capture || plan->emu.seeded || plan->commands->len > 1)
+        run->output = output_new(plan->capture || plan->emu.seeded ? loop : NULL);
     for (unsigned i = 0; plan->capture && i < plan->commands->len; i++)
         run->result.commands[i].output = g_string_new(NULL);
 }
@@ -280,7 +295,8 @@ int run_serve(struct run *run)
 
     options.folder = run->folder.path;
     if (!environment_prepare(run->plan, run->folder.path, &error) ||
-        !(run->emu = emu_new(run->topology, &options, &error)) || !add_faults(run, &error)) {
+        !(run->emu = emu_new(run->topology, &options, &error)) ||
+        (options.seeded && !seed_begin(run, &error)) || !add_faults(run, &error)) {
         g_clear_pointer(&run->emu, emu_free);
         folder_remove(&run->folder);
         return refuse_error(error);
@@ -289,9 +305,10 @@ int run_serve(struct run *run)
     uv_loop_t *loop = server_loop(run->emu->server);
     open_handles(run, loop);
     start(run);
-    do
+    if (options.seeded)
+        seed_serve(run);
+    while (run->phase != PHASE_OVER)
         uv_run(loop, UV_RUN_DEFAULT);
-    while (run->phase != PHASE_OVER);
     remove_guests(run);
     folder_remove(&run->folder);
 
@@ -303,6 +320,7 @@ int run_serve(struct run *run)
     int status = conclude(run);
     for (unsigned i = 0; run->plan->capture && i < run->plan->commands->len; i++)
         g_string_free(run->result.commands[i].output, true);
+    g_free(run->result.seeded_explanation);
     emu_free(run->emu);
     return status;
 }

@@ -23,6 +23,11 @@ static bool print_line(struct line_sink *sink, int stream, const char *line, siz
     return write_fully(stream, text->str, text->len);
 }
 
+static bool print_as_it_is(struct line_sink *sink, int stream, const char *bytes, size_t count)
+{
+    return write_fully(stream, bytes, count);
+}
+
 static bool capture_line(struct line_sink *sink, int stream, const char *line, size_t bytes)
 {
     struct command *command = container_of(sink, struct command, sink);
@@ -43,11 +48,17 @@ static int open_streams(struct command *command, int streams[3])
     struct run *run = command->run;
     bool is_last = command == &run->commands[run->plan->commands->len - 1];
 
-    if ((run->plan->capture || !is_last) && (streams[0] = open("/dev/null", O_RDONLY | O_CLOEXEC)) < 0)
+    if (run->emu->seeded && is_last) {
+        if ((streams[0] = seed_open_input(run)) < 0)
+            return -errno;
+    } else if ((run->plan->capture || !is_last) && (streams[0] = open("/dev/null", O_RDONLY | O_CLOEXEC)) < 0)
         return -errno;
     if (!run->output)
         return 0;
-    command->sink.take = run->plan->capture ? capture_line : print_line;
+    command->sink.takes_anything = !run->plan->capture && run->plan->commands->len == 1;
+    command->sink.take = run->plan->capture             ? capture_line
+                         : command->sink.takes_anything ? print_as_it_is
+                                                        : print_line;
     if ((streams[1] = output_add(run->output, STDOUT_FILENO, &command->sink)) < 0)
         return streams[1];
     if (run->plan->capture)
@@ -81,6 +92,8 @@ static void become_guest(const struct command *command, const int streams[3], ch
     sigprocmask(SIG_SETMASK, &run->guest_mask, NULL);
     if (run->plan->folder && chdir(run->plan->folder))
         _exit(refuse("cannot enter %s: %s", run->plan->folder, g_strerror(errno)));
+    if (run->emu->seeded)
+        environment = seeded_prepare_exec(run->emu->seeded, command->plan->argv, environment);
     guest_exec(run->folder.path, command->plan->argv, environment);
 }
 
@@ -91,8 +104,9 @@ int command_spawn(struct command *command)
 
     if (!error) {
         g_auto(GStrv) environment = command_environment(command);
+        struct seeded *seeded = command->run->emu->seeded;
 
-        command->pid = fork();
+        command->pid = seeded ? seeded_fork(seeded, command->result->host, command->plan->argv[0]) : fork();
         if (command->pid == 0)
             become_guest(command, streams, environment);
         error = command->pid < 0 ? -errno : 0;

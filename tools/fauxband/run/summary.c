@@ -105,6 +105,8 @@ int run_report(const struct run_result *result)
         g_string_append_printf(text, "timed out after %g s\n", (double)result->plan->timeout_ns / NS_PER_S);
     if (!none_could_start(result))
         run_unfired_faults(result->emu, text);
+    if (result->emu->seeded && !none_could_start(result))
+        seed_report(result, result->status && result->status != STATUS_BAD_INPUT, text);
     say_lines(text->str);
     return result->status;
 }

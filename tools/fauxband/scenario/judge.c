@@ -244,7 +244,9 @@ bool scenario_judge(const struct scenario *scenario, const struct run_result *re
         append_miss(report, scenario->path, 0, expected->str, "it timed out");
     if (result->interrupted)
         append_miss(report, scenario->path, 0, "the run comes to its end", "a signal stopped it");
-    if (run_unfired_faults(result->emu, seen))
+    if (result->seeded_explanation && !result->timed_out)
+        append_miss(report, scenario->path, 0, "the run comes to its end", result->seeded_explanation);
+    if (!result->plan->seed.has_drawn_faults && run_unfired_faults(result->emu, seen))
         append_miss(report, scenario->path, 0, "every fault fires", seen->str);
     for (unsigned i = 0; i < scenario->expectations->len; i++) {
         struct verdict verdict = {scenario->expectations->pdata[i], result, g_string_truncate(expected, 0),
@@ -283,6 +285,8 @@ static int judge_hook(void *scenario, const struct run_result *result)
     g_autoptr(GString) report = g_string_new(NULL);
     bool met = scenario_judge(scenario, result, report);
 
+    if (!met && result->emu->seeded)
+        seed_report(result, true, report);
     fputs(report->str, stderr);
     return met ? 0 : STATUS_MISSED;
 }

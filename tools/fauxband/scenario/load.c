@@ -31,7 +31,7 @@ static bool apply_option(struct scenario *scenario, struct document *document, c
         (strcmp(option->name, "topology") == 0 && g_file_test(path, G_FILE_TEST_IS_REGULAR)))
         text = path;
     remember_place(scenario, node, text);
-    return option->set(scenario->plan, text, document->error) || node_blame(document, node);
+    return plan_set(scenario->plan, option->name, text, document->error) || node_blame(document, node);
 }
 
 /* An option's key is its name, but a list of faults reads better in the plural. */
@@ -199,6 +199,7 @@ struct scenario *scenario_load(const char *path, GError **error)
     scenario->plan->capture = true;
     scenario->plan->timeout_ns = DEFAULT_TIMEOUT_NS;
     scenario->plan->folder = g_path_get_dirname(path);
+    scenario->plan->seed.scenario = g_strdup(path);
     if (!read_scenario(scenario, &document, root))
         g_clear_pointer(&scenario, scenario_free);
     document_clear(&document);

@@ -1,0 +1,28 @@
+/* Shared by the server's files for seeded runs. */
+#pragma once
+
+#include "emu/seeded/seeded.h"
+#include "emu/seeded/world/world.h"
+#include "fabric/fault/faults.h"
+
+struct seeded {
+    struct emu *emu;
+    struct world *world;
+    uint64_t wall_deadline_ns, next_watch_ns;
+    bool models_have_run; /* Since the guests last did. */
+    int forbidden_input[2];
+
+    struct fabric_observer observer;
+    struct fault_handler stall_handler;
+    const struct fault *stall_faults[WORLD_STALLS];
+    struct rng dma_delays;
+    struct call_witness call_witness;
+    struct survey survey;
+};
+
+/* launch.c */
+bool launch_prepare(struct seeded *seeded, GError **error);
+
+/* hazards.c */
+void hazards_init(struct seeded *seeded);
+void survey_count_packet(struct survey *survey, uint32_t port);

@@ -1,0 +1,101 @@
+/* The server's side of a seeded run: it takes turns with the guests, and steps the models' clock in its own.
+ */
+#pragma once
+
+#include "emu/seeded/world/trail.h"
+#include "emu/server/emu.h"
+
+#include <sys/types.h>
+
+#define SEEDED_RUNTIME "libfauxband-seeded.so"
+
+struct seeded_options {
+    uint64_t compute_limit_ns;    /* Of processor time between two calls. */
+    uint64_t timeout_ns;          /* By the wall clock; 0 for none. */
+    uint64_t pause_ns;            /* When to report SEEDED_PAUSED; 0 for never. */
+    const struct trail *expected; /* Or NULL. */
+};
+
+enum seeded_state {
+    SEEDED_GOING,
+    SEEDED_PAUSED, /* No guest is running. The next turn goes on as if there had been no pause. */
+    /* After any of the rest, the guests cannot go on. */
+    SEEDED_STUCK,   /* A deadlock or a hang. */
+    SEEDED_REFUSED, /* A guest did something that cannot be repeated. */
+    SEEDED_TIMED_OUT,
+    SEEDED_INTERRUPTED, /* A signal other than SIGCHLD is pending. */
+};
+
+/*
+ * Sets emu->seeded. The emulator must have been made with options.seeded, and SEEDED_RUNTIME must be in its
+ * folder. From here on, this process and its children stay on one processor.
+ */
+struct seeded *seeded_new(struct emu *emu, const struct seeded_options *options, GError **error);
+void seeded_free(struct seeded *seeded);
+
+/* Stands in for uv_run. Each turn fires one timer, serves the guests' calls, or lets guests run. */
+enum seeded_state seeded_turn(struct seeded *seeded);
+
+/* As fork(), but the child returns only once it has the baton. It must then call seeded_prepare_exec(). */
+pid_t seeded_fork(struct seeded *seeded, uint32_t host, const char *program);
+
+/* Takes the environment and returns the one to pass to exec. Does not return if the program cannot be seeded.
+ */
+char **seeded_prepare_exec(struct seeded *seeded, char **argv, char **environment);
+
+/* A descriptor for a standard input that cannot be repeated. A guest that reads it stops the run. */
+int seeded_forbidden_input(struct seeded *seeded);
+
+/* Signals the guests of one host, or with UINT32_MAX all. Returns whether there were any. */
+bool seeded_signal(struct seeded *seeded, uint32_t host, int number);
+
+/* A model has changed memory that the host's guests may be watching. In a live run `seeded` is NULL. */
+void seeded_touch(struct seeded *seeded, uint32_t host);
+
+/* A model has made a descriptor ready. In a live run `seeded` is NULL. */
+void seeded_notify(struct seeded *seeded);
+
+/* How much later than usual the host's adapter fetches the work that was just posted. 0 in a live run. */
+uint64_t seeded_dma_delay_ns(struct seeded *seeded, uint32_t host);
+
+/* A reliable QP has become ready to send, with this local ACK timeout (0 for none) and retry count. */
+void seeded_note_retries(struct seeded *seeded, uint64_t timeout_ns, unsigned retries);
+
+enum {
+    SURVEY_PORTS = 64,
+    SURVEY_CALLS = 256
+};
+
+/* The shape of a run, from which `explore` draws faults that will matter and that can be survived. */
+struct survey {
+    unsigned port_count;
+    struct surveyed_port {
+        uint32_t port;
+        uint64_t packets; /* That it sent, management aside. */
+    } ports[SURVEY_PORTS];
+    unsigned call_count;
+    struct surveyed_call {
+        uint32_t host;
+        char verb[28];
+        uint64_t count;
+    } calls[SURVEY_CALLS];
+    uint64_t shortest_timeout_ns; /* CLOCK_NEVER if there was no reliable QP. */
+    unsigned fewest_retries;
+};
+
+const struct survey *seeded_survey(const struct seeded *seeded);
+const struct trace *seeded_trace(const struct seeded *seeded);
+
+/* The paths of the programs and libraries that guests have loaded, one after another, up to an empty one. */
+const char *seeded_code_files(const struct seeded *seeded);
+
+/* The caller frees each of these texts. */
+
+/* Why the guests cannot go on: a line, and for a deadlock another for each thread. */
+char *seeded_explain(const struct seeded *seeded);
+
+/* Such as "at 0.001200 s, node0 ping (thread 10007) calls write". There must be a departure. */
+char *seeded_explain_departure(const struct seeded *seeded);
+
+/* A line for each process, with its real id. */
+char *seeded_list_processes(const struct seeded *seeded);

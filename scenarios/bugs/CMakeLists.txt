@@ -1,0 +1,11 @@
+# Each program is built twice: bug-NAME has the bug, and bug-NAME-fixed does not.
+pkg_check_modules(VERBS REQUIRED IMPORTED_TARGET libibverbs)
+add_library(bug_peer OBJECT peer.c)
+foreach(name reused-buffer late-receive arming-race reconnect-leak two-qp-order)
+  string(REPLACE - _ source ${name}.c)
+  foreach(program bug-${name} bug-${name}-fixed)
+    add_executable(${program} ${source})
+    target_compile_definitions(${program} PRIVATE FIXED=$<STREQUAL:${program},bug-${name}-fixed>)
+    target_link_libraries(${program} PRIVATE bug_peer PkgConfig::VERBS)
+  endforeach()
+endforeach()

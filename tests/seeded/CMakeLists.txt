@@ -1,0 +1,5 @@
+if(NOT TARGET fauxband-seeded)
+  return()
+endif()
+add_test_program(seeded_kernel_calls SOURCES kernel_calls.c LIBRARIES PkgConfig::CMOCKA)
+add_test_program(seeded_chance SOURCES chance.c)

@@ -1,0 +1,128 @@
+/* A program that prints all that is left to chance in a live run; or, by its argument, one that gets stuck.
+ */
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/random.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+#include <x86intrin.h>
+
+enum {
+    THREADS = 4,
+    ROUNDS = 40
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_barrier_t barrier;
+static char order[THREADS * ROUNDS + 1];
+static volatile unsigned long flag, work;
+
+static void *race(void *letter)
+{
+    pthread_barrier_wait(&barrier);
+    for (int i = 0; i < ROUNDS; i++) {
+        pthread_mutex_lock(&lock);
+        order[strlen(order)] = *(char *)letter;
+        pthread_mutex_unlock(&lock);
+        usleep(1);
+    }
+    return NULL;
+}
+
+/* The compiler keeps this call, so the loop around it stores to the stack. */
+__attribute__((noinline)) static unsigned long read_flag(void)
+{
+    return flag;
+}
+
+/* It computes for long enough that the probing timer fires, at some other point in each run. */
+static void *follow(void *unused)
+{
+    for (unsigned long round = 1; round < ROUNDS; round += 2) {
+        while (read_flag() != round)
+            _mm_pause();
+        for (int i = 0; i < 100000; i++)
+            work++;
+        flag++;
+    }
+    return NULL;
+}
+
+static void show_spins(void)
+{
+    pthread_t follower;
+
+    pthread_create(&follower, NULL, follow, NULL);
+    while (flag < ROUNDS) {
+        unsigned long round = ++flag;
+        while (flag == round)
+            ;
+        printf("%llu ", work + __rdtsc());
+    }
+    pthread_join(follower, NULL);
+}
+
+static void show_chance(void)
+{
+    static char letters[THREADS] = "abcd";
+    pthread_t threads[THREADS];
+    unsigned long drawn[2] = {0};
+    struct timespec now;
+    unsigned processor;
+
+    pthread_barrier_init(&barrier, NULL, THREADS);
+    for (int i = 0; i < THREADS; i++)
+        pthread_create(&threads[i], NULL, race, &letters[i]);
+    for (int i = 0; i < THREADS; i++)
+        pthread_join(threads[i], NULL);
+    printf("order %s\n", order);
+    if (getrandom(&drawn[0], sizeof(*drawn), 0) < 0 ||
+        read(open("/dev/urandom", O_RDONLY), &drawn[1], sizeof(*drawn)) < 0)
+        exit(1);
+    printf("random %lx %lx %lx\n", drawn[0], drawn[1], *(unsigned long *)getauxval(AT_RANDOM));
+    printf("ids %d %d %d %d\n", getpid(), getppid(), gettid(), sched_getcpu());
+    printf("addresses %p %p %p\n", (void *)&now, (void *)stdout, (void *)threads[0]);
+    for (clockid_t clock = 0; clock <= CLOCK_BOOTTIME; clock++)
+        printf("%ld.%09ld ", clock_gettime(clock, &now) ? 0 : now.tv_sec,
+               clock_gettime(clock, &now) ? 0 : now.tv_nsec);
+    printf("%ld %ld %llu\n", time(NULL), syscall(SYS_time, NULL), __rdtscp(&processor));
+    show_spins();
+}
+
+static void *take_lock(void *unused)
+{
+    pthread_mutex_lock(&lock);
+    return NULL;
+}
+
+static void *read_pipe(void *unused)
+{
+    int ends[2];
+
+    return pipe(ends) || read(ends[0], order, 1) ? NULL : unused;
+}
+
+int main(int argc, char **argv)
+{
+    pthread_t thread;
+
+    if (argc < 2) {
+        show_chance();
+    } else if (strcmp(argv[1], "deadlock") == 0) {
+        take_lock(NULL);
+        pthread_create(&thread, NULL, take_lock, NULL);
+        pthread_create(&thread, NULL, read_pipe, NULL);
+        while (!flag)
+            ;
+    } else if (strcmp(argv[1], "count") == 0) {
+        while (!flag)
+            work++;
+    } else {
+        syscall(SYS_io_uring_setup, 0, NULL);
+    }
+}

@@ -1,0 +1,17 @@
+/* The faults that a seed brings with it. */
+#pragma once
+
+#include "tools/fauxband/explore/trial.h"
+
+/* What a run without faults showed. */
+struct terrain {
+    const struct topology *topology;
+    struct survey survey;
+    bool has_builtin_sm;
+    bool allows_fatal;
+};
+
+/* Adds to the trial the faults of its seed. */
+void draw_faults(struct trial *trial, const struct terrain *terrain);
+
+void trial_add_fault(struct trial *trial, bool is_fatal, const char *format, ...) G_GNUC_PRINTF(3, 4);

@@ -1,5 +1,6 @@
 /* An RC requester's handling of responses and of their absence: go-back-N, with its timers and counts. */
 #include "emu/hca/qp.h"
+#include "emu/seeded/seeded.h"
 
 #define ACK_TIMEOUT_UNIT_NS UINT64_C(4096)
 
@@ -13,6 +14,8 @@ void completer_start_timer(struct hca_qp *qp)
     struct sending *sending = &qp->sending;
 
     /* Timeout 0 waits for ever. */
+    seeded_note_retries(qp->hca->emu->seeded, qp->attr.timeout ? ACK_TIMEOUT_UNIT_NS << qp->attr.timeout : 0,
+                        qp->attr.retry_cnt);
     if (qp->attr.timeout && sending->acked_psn != sending->next_psn)
         timer_start(qp->hca->emu->clock, &sending->ack_timer, ACK_TIMEOUT_UNIT_NS << qp->attr.timeout);
     else

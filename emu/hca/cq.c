@@ -1,6 +1,7 @@
 /* Completion queues and their channels. */
 #include "emu/hca/event_pipe.h"
 #include "emu/hca/private.h"
+#include "emu/seeded/seeded.h"
 #include "fabric/base/rng.h"
 
 #include <errno.h>
@@ -67,6 +68,7 @@ void cq_notify(struct hca_cq *cq)
 
     if (cq->channel) {
         event_pipe_write(cq->channel->pipe, &token, sizeof(token));
+        seeded_notify(cq->hca->emu->seeded);
         channel_flags_of(&cq->hca->tables, cq->channel->id)->written++;
     } else if (cq->wake) {
         timer_start(cq->hca->emu->clock, cq->wake, 0);

@@ -1,5 +1,6 @@
 /* The server as an executor of transactions, and its help to the guests that are. */
 #include "emu/hca/qp.h"
+#include "emu/seeded/seeded.h"
 #include "emu/server/service.h"
 
 #include <errno.h>
@@ -45,6 +46,15 @@ static void watch(struct executor *executor, uint32_t slot)
 
     if (cq)
         cq_watch(cq);
+}
+
+static void delivered(struct executor *executor, uint32_t id)
+{
+    struct emu *emu = hca_of(executor)->emu;
+    const struct process *process = emu->seeded ? process_find(emu, id) : NULL;
+
+    if (process)
+        seeded_touch(emu->seeded, process->host);
 }
 
 static int64_t join(struct hca *hca, struct request *request)
@@ -115,7 +125,8 @@ static void on_caller_gone(struct service *service, struct caller *caller)
 
 void executor_init(struct hca *hca)
 {
-    static const struct executor_ops ops = {wait_for_guard, resume, peer_get, peer_put, notify, watch};
+    static const struct executor_ops ops = {wait_for_guard, resume, peer_get, peer_put,
+                                            notify,         watch,  delivered};
 
     hca->executor.ops = &ops;
     hca->executor.tables = hca->tables;

@@ -1,6 +1,7 @@
 /* Adapters, contexts, protection domains and asynchronous events. */
 #include "emu/hca/event_pipe.h"
 #include "emu/hca/qp.h"
+#include "emu/seeded/seeded.h"
 
 #include <errno.h>
 #include <rdma/ib_user_verbs.h>
@@ -118,6 +119,7 @@ static bool raise_event(struct hca_context *context, uint64_t element, enum ibv_
                 context_name(context), subject, event_name(type), cause ? ": " : "", cause ? cause : "");
     if (context->events >= 0)
         event_pipe_write(context->events, &event, sizeof(event));
+    seeded_notify(context->hca->emu->seeded);
     return context->events >= 0;
 }
 

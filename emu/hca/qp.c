@@ -1,5 +1,6 @@
 /* A queue pair's life: creation, failure, reset and destruction. */
 #include "emu/hca/qp.h"
+#include "emu/seeded/seeded.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -114,11 +115,21 @@ void qp_kick(struct hca_qp *qp)
     timer_start(qp->hca->emu->clock, &qp->kick_timer, 0);
 }
 
+static void end_fetch_delay(struct timer *timer)
+{
+    look_at_queues(&container_of(timer, struct hca_qp, fetch_timer)->kick_timer);
+}
+
 void hca_ring_doorbell(struct hca *hca, uint32_t qpn)
 {
     struct hca_qp *qp = hca_find_qp(hca, qpn);
 
-    if (qp)
+    if (!qp || timer_running(&qp->fetch_timer))
+        return;
+    if (hca->emu->seeded)
+        timer_start(hca->emu->clock, &qp->fetch_timer,
+                    seeded_dma_delay_ns(hca->emu->seeded, context_host(qp->object.context)));
+    else
         look_at_queues(&qp->kick_timer);
 }
 
@@ -159,6 +170,7 @@ void qp_reset(struct hca_qp *qp)
     receiver_clear(qp);
     wire_unschedule(qp);
     timer_stop(hca->emu->clock, &qp->kick_timer);
+    timer_stop(hca->emu->clock, &qp->fetch_timer);
     hca->tables.qp_flags[qp->object.handle].doorbell_pending = false;
     if (was_used) {
         srq_slots += cq_purge(qp->receive_cq, shared->qpn);
@@ -252,6 +264,7 @@ static void set_up(struct hca_qp *qp, const struct qp_spec *spec, struct ring sq
     qp->shared->qpn = (slot + slots_at(&hca->qps, slot)->generation * QP_SLOTS) & QPN_MASK;
     qp->path.total = total_traffic;
     qp->kick_timer.fire = look_at_queues;
+    qp->fetch_timer.fire = end_fetch_delay;
     qp->ready_link.data = qp;
     completer_init(qp);
     count_users(qp, 1);

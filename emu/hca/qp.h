@@ -74,8 +74,9 @@ struct hca_qp {
     struct sending sending;
     struct responding responding;
     struct timer kick_timer;
-    GList ready_link;    /* In its port's queue of QPs with a packet to send. */
-    GQueue *ready_queue; /* Or NULL. */
+    struct timer fetch_timer; /* In a seeded run, new requests are not read until it fires. */
+    GList ready_link;         /* In its port's queue of QPs with a packet to send. */
+    GQueue *ready_queue;      /* Or NULL. */
 };
 
 static inline struct hca_qp *hca_find_qp(const struct hca *hca, uint32_t qpn)

@@ -95,7 +95,8 @@ static struct work *fetch(struct hca_qp *qp)
     struct sending *sending = &qp->sending;
     const struct hca_tables *tables = &qp->hca->tables;
 
-    if (qp->shared->state != IBV_QPS_RTS || sending->fetch_index == ring_end(tables->arena, &qp->shared->sq))
+    if (qp->shared->state != IBV_QPS_RTS || timer_running(&qp->fetch_timer) ||
+        sending->fetch_index == ring_end(tables->arena, &qp->shared->sq))
         return NULL;
     struct work *work = g_new(struct work, 1);
     const struct send_wqe *wqe = &work->plan.wqe;

@@ -4,6 +4,7 @@
 #include "emu/hca/shared/calls.h"
 #include "emu/hca/shared/cq_ring.h"
 #include "emu/hca/shared/transport.h"
+#include "emu/seeded/world/hook.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -142,7 +143,7 @@ static bool has_processor_to_spare(void)
 
 static void spin_for_event(const struct channel_flags *flags, int fd)
 {
-    if (flags->written != flags->read || !has_processor_to_spare() ||
+    if (flags->written != flags->read || fauxband_seeded_idle || !has_processor_to_spare() ||
         syscall(SYS_fcntl, fd, F_GETFL) & O_NONBLOCK)
         return;
     unsigned streak = 0;

@@ -110,6 +110,8 @@ struct executor_ops {
     /* Has the server look after the CQ: its overrun, its staged bytes, and events that a guest fails to
      * write. */
     void (*watch)(struct executor *executor, uint32_t cq);
+    /* The process has a new completion, or bytes that it may be spinning on. May be NULL. */
+    void (*delivered)(struct executor *executor, uint32_t process);
 };
 
 struct executor {

@@ -1,6 +1,6 @@
 # A folder's own files run in the server. Those in its guest/ run in guests, and those in its shared/ in
 # both: these two kinds need libc alone.
-set(parts cm hca kernel lanai seeded server sm)
+set(parts agents cm hca kernel lanai seeded server sm)
 list(TRANSFORM parts APPEND /shared OUTPUT_VARIABLE shared_folders)
 list(TRANSFORM parts APPEND /guest OUTPUT_VARIABLE guest_folders)
 sources_in(server_sources ${parts} ${shared_folders})
@@ -10,6 +10,11 @@ add_library(emu STATIC ${server_sources})
 target_link_libraries(emu PUBLIC fabric PkgConfig::UV PkgConfig::NL)
 
 add_library(guest OBJECT ${guest_sources} ../fabric/base/arena_map.c ../fabric/ib/state.c ../fabric/ib/grh.c)
+
+# opensm's iba/ib_types.h, which has the MAD layouts, includes its neighbours by their short names.
+find_path(OPENSM_INCLUDE_DIR iba/ib_types.h PATH_SUFFIXES infiniband REQUIRED)
+target_include_directories(emu SYSTEM PUBLIC ${OPENSM_INCLUDE_DIR})
+target_include_directories(guest SYSTEM PRIVATE ${OPENSM_INCLUDE_DIR})
 
 # Server and guests must agree on every shared layout, so the build id is a hash of the headers that hold them.
 file(GLOB layouts CONFIGURE_DEPENDS */shared/*.h server/protocol.h ../fabric/base/arena.h ../fabric/ib/state.h)

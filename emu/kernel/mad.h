@@ -1,33 +1,15 @@
 /* The kernel's MAD layer: it shares each end port's QP0 and QP1 among agents, and runs retries and RMPP. */
 #pragma once
 
+#include "emu/agents/shared/mad_format.h"
 #include "emu/server/emu.h"
-
-#include <infiniband/umad_types.h>
-
-enum {
-    MAD_BYTES = 256
-};
 
 /* For an agent that serves every adapter port. One on a port of its own goes first. */
 #define MAD_ANY_PORT IB_NONE
+/* The same, with the switches' own ports. */
+#define MAD_ANY_END_PORT (IB_NONE - 1)
 
-/* The two ends of a MAD's way, as seen from here. Host byte order. */
-struct mad_address {
-    uint32_t port; /* Ours: a fabric port. */
-    uint16_t pkey_index;
-    uint8_t path_bits;
-    uint8_t sl;
-    uint16_t lid; /* Theirs, as is the rest. */
-    uint32_t qpn, qkey;
-    bool has_grh;
-    uint8_t gid_index; /* Ours. */
-    uint8_t gid[16];
-    uint8_t hop_limit, traffic_class;
-    uint32_t flow_label;
-};
-
-/* `data` is in wire order. A received MAD's address is fit for the reply, and it has at least MAD_BYTES. */
+/* `data` is in wire order. A received MAD's address is fit for the reply, and MAD_BYTES can be read. */
 struct mad {
     struct mad_address address;
     const void *data;
@@ -42,13 +24,13 @@ struct mad_agent {
     uint32_t oui;        /* For the vendor classes that have one. */
     uint64_t methods[2]; /* A bit for each. */
     bool rmpp;           /* The layer segments and reassembles for it. */
-    bool own_rmpp;       /* It does that itself, and so also gets responses that no request awaits. */
     /* Borrows the MAD. May be NULL for class 0. */
     void (*receive)(struct mad_agent *agent, const struct mad *mad);
 
     /* Set by mad_register. Responses find their agent by this, the top half of the transaction id. */
     uint32_t id;
     struct mad_layer *layer;
+    GQueue transfers;
 };
 
 /* Returns 0, or -EINVAL if another agent has one of the methods or the agent contradicts itself. */
@@ -74,6 +56,12 @@ struct mad_request {
  * for what the port cannot send. A protocol whose answers are not MAD responses (CM) cancels the request.
  */
 int mad_send(struct mad_agent *agent, const struct mad *mad, struct mad_request *request);
+
+/* Sends the MAD back where `received` came from, once. */
+void mad_reply(struct mad_agent *agent, const struct mad *received, const void *data, size_t bytes);
+
+/* Whether the agent is still sending, or awaiting the answer to, a MAD that could be mistaken for this. */
+bool mad_is_duplicate(const struct mad_agent *agent, const struct mad *mad);
 
 /* `done` will not be called. Harmless on an idle request. */
 void mad_cancel(struct mad_request *request);

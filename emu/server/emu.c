@@ -1,12 +1,16 @@
 #include "emu/server/emu.h"
 
+#include "emu/agents/agents.h"
 #include "emu/cm/netlink.h"
 #include "emu/hca/hca.h"
 #include "emu/kernel/hosts.h"
+#include "emu/kernel/mad_sa.h"
 #include "emu/kernel/sysfs.h"
+#include "emu/kernel/umad.h"
 #include "emu/kernel/uverbs.h"
 #include "emu/seeded/seeded.h"
 #include "emu/server/server.h"
+#include "emu/sm/sm.h"
 #include "fabric/base/input_error.h"
 #include "fabric/capture/capture.h"
 #include "fabric/fault/faults.h"
@@ -23,6 +27,23 @@ static bool open_capture(struct emu *emu, GError **error)
     if (emu->capture)
         fabric_use_capture(emu->fabric, emu->capture);
     return emu->capture;
+}
+
+static bool start_management(struct emu *emu, GError **error)
+{
+    emu->agents = agents_new(emu);
+    emu->mad = mad_layer_new(emu);
+    if (emu->options.builtin_sm && !emu->options.fabric.roce) {
+        emu->sm = sm_new(emu, error);
+        if (!emu->sm)
+            return false;
+    } else if (emu->options.partitions) {
+        return input_error(error, "--partitions needs the built-in subnet manager");
+    }
+    emu->sa_client = sa_client_new(emu);
+    emu->umad = umad_service_new(emu);
+    emu->issm = issm_new(emu);
+    return true;
 }
 
 struct emu *emu_new(const struct topology *topology, const struct emu_options *options, GError **error)
@@ -45,7 +66,7 @@ struct emu *emu_new(const struct topology *topology, const struct emu_options *o
     fabric_use_faults(emu->fabric, emu->faults);
     emu->server = open_capture(emu, error) ? server_new(emu, error) : NULL;
     emu->hosts = emu->server ? hosts_new(emu, error) : NULL;
-    if (!emu->hosts) {
+    if (!emu->hosts || !start_management(emu, error)) {
         emu_free(emu);
         return NULL;
     }
@@ -64,6 +85,12 @@ void emu_free(struct emu *emu)
     g_clear_pointer(&emu->uverbs, uverbs_free);
     g_clear_pointer(&emu->hca, hca_free);
     g_clear_pointer(&emu->sysfs, sysfs_free);
+    g_clear_pointer(&emu->issm, issm_free);
+    g_clear_pointer(&emu->umad, umad_service_free);
+    g_clear_pointer(&emu->sa_client, sa_client_free);
+    g_clear_pointer(&emu->sm, sm_free);
+    g_clear_pointer(&emu->mad, mad_layer_free);
+    g_clear_pointer(&emu->agents, agents_free);
     g_clear_pointer(&emu->hosts, hosts_free);
     g_clear_pointer(&emu->server, server_free);
     g_clear_pointer(&emu->seeded, seeded_free);

@@ -6,7 +6,8 @@
 struct emu_options {
     struct fabric_options fabric;
     bool builtin_sm;
-    bool virtual_time; /* The clock is not the wall's, so a capture's times start at 0. */
+    const char *partitions; /* The built-in manager's partitions.conf, or NULL. */
+    bool virtual_time;      /* The clock is not the wall's, so a capture's times start at 0. */
     const char *pcap_path;
     bool seeded;          /* The wall clock drives nothing: see emu/seeded/seeded.h. */
     bool fixed_addresses; /* Hosts get the same addresses in every run, and none are reserved. */
@@ -24,6 +25,12 @@ struct emu {
     struct fabric *fabric;
     struct server *server;
     struct hosts *hosts;
+    struct agents *agents;
+    struct mad_layer *mad;
+    struct sm *sm; /* NULL with no built-in manager. */
+    struct sa_client *sa_client;
+    struct umad_service *umad;
+    struct issm *issm;
     struct sysfs *sysfs;
     struct netlink *netlink;
     struct hca *hca;

@@ -215,12 +215,24 @@ static void count_to_limit(uint16_t *counter)
     *counter += *counter < UINT16_MAX;
 }
 
+static void report_bad_key(struct fabric *fabric, uint32_t port, const struct headers *headers, bool is_qkey)
+{
+    for (unsigned i = 0; i < fabric->observers->len; i++) {
+        struct fabric_observer *observer = fabric->observers->pdata[i];
+
+        if (observer->bad_key)
+            observer->bad_key(observer, port, headers, is_qkey);
+    }
+}
+
 void fabric_count_pkey_violation(struct fabric *fabric, uint32_t port, const struct headers *headers)
 {
     count_to_limit(&fabric->ports[port].pkey_violations);
+    report_bad_key(fabric, port, headers, false);
 }
 
 void fabric_count_qkey_violation(struct fabric *fabric, uint32_t port, const struct headers *headers)
 {
     count_to_limit(&fabric->ports[port].qkey_violations);
+    report_bad_key(fabric, port, headers, true);
 }

@@ -99,6 +99,9 @@ struct fabric_observer {
     void (*port_changed)(struct fabric_observer *observer, uint32_t port, unsigned changes);
     /* Counters are about to be read or reset: call fabric_count() for all that skipped the fabric. */
     void (*settle_counters)(struct fabric_observer *observer);
+    /* The port has refused a packet for its P_Key, or else its Q_Key. */
+    void (*bad_key)(struct fabric_observer *observer, uint32_t port, const struct headers *headers,
+                    bool is_qkey);
     /* An end port sends it. Only a timed fabric tells. */
     void (*packet_sent)(struct fabric_observer *observer, uint32_t port, const struct packet *packet);
 };

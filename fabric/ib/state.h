@@ -82,7 +82,7 @@ struct port_info {
     uint32_t ipv4; /* On RoCE, in host byte order, or 0: fabric_set_address */
 
     /* The fabric only keeps these, for the management agents. They start as 0. */
-    uint64_t mkey;
+    uint64_t mkey, mkey_lease_end_ns;
     uint16_t mkey_lease_s, mkey_violations;
     uint8_t mkey_protection, link_down_default, subnet_timeout, init_type_reply;
     uint8_t local_phy_errors, overrun_errors;
@@ -108,6 +108,12 @@ struct node_info {
     bool removed; /* An adapter that a fault took out of its host. */
     struct switch_info switch_info;
     char description[64]; /* Not terminated when full. */
+
+    /* The fabric only keeps these, for the management agents. */
+    uint32_t vendor_id;
+    uint16_t device_id;
+    uint8_t type; /* NodeInfo:NodeType. */
+    bool enhanced_port0, led_on;
 };
 
 /* They count in 64 bits: a reader clamps each to its field's width. */

@@ -40,6 +40,7 @@ void plan_free(struct run_plan *plan)
     g_free(plan->topology);
     g_free((char *)plan->topology_options.node_name_map);
     g_free((char *)plan->emu.pcap_path);
+    g_free((char *)plan->emu.partitions);
     g_ptr_array_unref(plan->faults);
     g_ptr_array_unref(plan->commands);
     g_ptr_array_unref(plan->settings);
@@ -122,6 +123,11 @@ static bool set_topology(struct run_plan *plan, const char *value, GError **erro
 static bool set_node_name_map(struct run_plan *plan, const char *value, GError **error)
 {
     return set_text((char **)&plan->topology_options.node_name_map, value);
+}
+
+static bool set_partitions(struct run_plan *plan, const char *value, GError **error)
+{
+    return set_text((char **)&plan->emu.partitions, value);
 }
 
 static bool set_sm(struct run_plan *plan, const char *value, GError **error)
@@ -212,6 +218,7 @@ const struct plan_option plan_options[] = {
      set_topology},
     {"node-name-map", "FILE", "Names for the topology's nodes, by GUID", set_node_name_map},
     {"sm", "builtin|none", "The subnet manager (builtin)", set_sm},
+    {"partitions", "FILE", "A partitions.conf for the built-in subnet manager", set_partitions},
     {"link-layer", "infiniband|roce", "The link layer (infiniband)", set_link_layer},
     {"rate", "RATE", "Width and speed of links that state none (4xEDR)", set_rate},
     {"mtu", "BYTES", "The links' MTU (4096)", set_mtu},

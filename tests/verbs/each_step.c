@@ -117,7 +117,7 @@ static pid_t start_victim(struct rig *rig, struct side *target)
     assert_int_equal(proceed(child, PTRACE_CONT), SIGUSR1);
     assert_int_equal(proceed(child, PTRACE_CONT), SIGSTOP);
     if (is_send())
-        assert_true(check_message(target, next_completion(target)));
+        assert_true(check_message(&rig->b, next_completion(target)));
     memset(target->buffer, 0, LARGE_BYTES);
     assert_int_equal(ibv_req_notify_cq(target->cq, 0), 0);
     return child;
@@ -150,9 +150,9 @@ static bool try_step(struct rig *rig, unsigned steps, enum fate fate)
     set_state(&target, IBV_QPS_ERR);
     for (struct ibv_wc wc; ibv_poll_cq(target.cq, 1, &wc);) {
         if (wc.status == IBV_WC_WR_FLUSH_ERR)
-            post_receive(&target, wc.wr_id, wc.wr_id, SLOT_BYTES);
+            post_receive(&rig->b, wc.wr_id, wc.wr_id, SLOT_BYTES);
         else
-            messages += check_message(&target, wc);
+            messages += check_message(&rig->b, wc);
     }
     unsigned effects = is_send() ? messages : *(uint64_t *)target.buffer;
     if (fate == SHUT_OUT)

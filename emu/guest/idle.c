@@ -4,9 +4,9 @@
 #include <sched.h>
 #include <time.h>
 
-/* About a microsecond of polling, against a yield that found nobody waiting. */
+/* A few microseconds of polling, against a yield that found nobody waiting. */
 enum {
-    POLLS_PER_YIELD = 128,
+    POLLS_PER_YIELD = 512,
     LONE_YIELD_NS = 2000
 };
 

@@ -160,9 +160,9 @@ static void end_copy(const struct guest_executor *executor)
 static void publish(struct hca *hca, const struct intent *intent, struct hca_cq *cq)
 {
     for (uint32_t i = 0; i < MIN(intent->publication_count, INTENT_COMPLETIONS); i++) {
-        uint64_t position = intent->publications[i].position;
-        if (intent->publications[i].cq == cq->object.handle)
-            cq_entry_at(&hca->tables, cq->shared, position)->tag = position ^ cq->shared->salt;
+        const struct publication *publication = &intent->publications[i];
+        if (publication->cq == cq->object.handle)
+            cq_entry_publish(cq_entry_at(&hca->tables, cq->shared, publication->position), publication);
     }
 }
 

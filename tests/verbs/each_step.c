@@ -10,6 +10,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/ptrace.h>
+#include <sys/user.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -28,6 +29,10 @@ enum fate {
 static unsigned stride = 1;
 static enum ibv_wr_opcode opcode;
 static size_t bytes;
+
+/* The address of each instruction that the operation runs, in order. */
+static uint64_t trace[1 << 15];
+static unsigned trace_length;
 
 static bool is_send(void)
 {
@@ -64,6 +69,46 @@ static int proceed(pid_t child, enum __ptrace_request how)
 {
     assert_int_equal(ptrace(how, child, NULL, NULL), 0);
     return wait_for_stop(child);
+}
+
+static uint64_t next_instruction(pid_t child)
+{
+    return (uint64_t)ptrace(PTRACE_PEEKUSER, child, offsetof(struct user, regs.rip), NULL);
+}
+
+static void record_trace(pid_t child)
+{
+    for (trace_length = 0; proceed(child, PTRACE_SINGLESTEP) == SIGTRAP;) {
+        assert_true(trace_length < sizeof(trace) / sizeof(trace[0]));
+        trace[trace_length] = next_instruction(child);
+        /* A repeated string instruction traps once a byte. */
+        trace_length += !trace_length || trace[trace_length] != trace[trace_length - 1];
+    }
+}
+
+/* A breakpoint is far quicker than stepping there. False if this run never came by. */
+static bool run_to(pid_t child, unsigned step)
+{
+    enum {
+        INT3 = 0xcc
+    };
+    uint64_t address = trace[step];
+    long code = ptrace(PTRACE_PEEKTEXT, child, address, NULL);
+
+    for (unsigned i = 0; i <= step; i++) {
+        if (trace[i] != address)
+            continue;
+        ptrace(PTRACE_POKETEXT, child, address, (code & ~0xffL) | INT3);
+        bool reached = proceed(child, PTRACE_CONT) == SIGTRAP;
+        ptrace(PTRACE_POKETEXT, child, address, code);
+        if (!reached)
+            return false;
+        ptrace(PTRACE_POKEUSER, child, offsetof(struct user, regs.rip), address);
+        while (i < step && next_instruction(child) == address)
+            if (proceed(child, PTRACE_SINGLESTEP) != SIGTRAP)
+                return false;
+    }
+    return true;
 }
 
 static void take_event(const struct side *target)
@@ -123,15 +168,15 @@ static pid_t start_victim(struct rig *rig, struct side *target)
     return child;
 }
 
-/* Returns false once the operation is shorter than `steps`. */
-static bool try_step(struct rig *rig, unsigned steps, enum fate fate)
+/* Returns whether the victim was caught at that step. With no trace yet, records one. */
+static bool try_step(struct rig *rig, unsigned step, enum fate fate)
 {
     struct side target;
     pid_t child = start_victim(rig, &target);
-    bool inside = true;
+    bool inside = trace_length && run_to(child, step);
 
-    for (unsigned i = 0; i < steps && inside; i++)
-        inside = proceed(child, PTRACE_SINGLESTEP) == SIGTRAP;
+    if (!trace_length)
+        record_trace(child);
     if (fate == KILLED)
         child_kill(child);
     if (fate == SHUT_OUT) {
@@ -167,7 +212,7 @@ static bool try_step(struct rig *rig, unsigned steps, enum fate fate)
 static void try_each_step(struct rig *rig, enum ibv_wr_opcode tried, size_t tried_bytes, enum fate first,
                           enum fate last)
 {
-    unsigned steps = 0;
+    unsigned trials = 0, caught = 0;
 
     opcode = tried;
     bytes = tried_bytes;
@@ -176,11 +221,13 @@ static void try_each_step(struct rig *rig, enum ibv_wr_opcode tried, size_t trie
     /* So few that losing one would soon show. */
     for (size_t slot = 1; slot <= 2; slot++)
         post_receive(&rig->b, slot * SLOT_BYTES, slot * SLOT_BYTES, SLOT_BYTES);
-    for (bool inside = true; inside; steps += stride)
-        for (enum fate fate = first; fate <= last; fate++)
-            inside = try_step(rig, steps, fate);
-    assert_true(steps > 300);
-    print_message("%u instructions\n", steps);
+    trace_length = 0;
+    try_step(rig, 0, first);
+    for (unsigned step = 0; step < trace_length; step += stride)
+        for (enum fate fate = first; fate <= last; fate++, trials++)
+            caught += try_step(rig, step, fate);
+    print_message("%u instructions; caught in %u of %u trials\n", trace_length, caught, trials);
+    assert_true(trace_length > 300 && caught > trials / 2);
 }
 
 static void a_staged_send(void **state)

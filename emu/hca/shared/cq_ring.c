@@ -37,6 +37,23 @@ static bool has_room(const struct hca_tables *tables, const struct cq *cq, struc
     return fits(cq, producer, bytes);
 }
 
+static void fill_entry(struct publication *publication, struct cq_entry *entry,
+                       const struct pending_completion *pending, uint64_t tag)
+{
+    char *line = (char *)publication->first_line;
+    struct spans stage;
+
+    publication->first_line[0] = tag;
+    memcpy(line + offsetof(struct cq_entry, completion), &pending->completion, sizeof(pending->completion));
+    if (!pending->completion.staged_bytes)
+        return;
+    memcpy(line + offsetof(struct cq_entry, destination), &pending->destination,
+           sizeof(pending->destination));
+    spans_of(&stage, PROCESS_HERE, line + sizeof(*entry), CQ_ENTRY_BYTES - sizeof(*entry));
+    stage.at[stage.count++] = (struct iovec){(char *)entry + CQ_ENTRY_BYTES, STAGE_MAX_BYTES};
+    local_copy(NULL, &stage, pending->staged, pending->completion.staged_bytes);
+}
+
 static enum txn_result write_entry(struct executor *executor, struct cq_producer *producer,
                                    struct pending_completion *pending)
 {
@@ -51,7 +68,6 @@ static enum txn_result write_entry(struct executor *executor, struct cq_producer
         executor->ops->watch(executor, pending->cq);
         producer->watched = true;
     }
-    pending->tag = NULL;
     if (producer->overrun || !has_room(&executor->tables, cq, producer, bytes)) {
         if (completion->staged_bytes)
             return TXN_STAGE_FULL;
@@ -63,20 +79,14 @@ static enum txn_result write_entry(struct executor *executor, struct cq_producer
     }
 
     struct cq_entry *entry = cq_entry_at(&executor->tables, cq, producer->tail);
-    /* An eviction replaces the ring. If there has been none so far, this is the old one, which is left to us.
-     */
+    /* An eviction replaces the ring. With none so far, this is the old one, which would be left to us. */
     if (intent->phase != INTENT_OPEN)
         return TXN_RETRY;
-    entry->completion = *completion;
-    if (completion->staged_bytes) {
-        struct spans stage;
-        spans_of(&stage, PROCESS_HERE, entry->staged, completion->staged_bytes);
-        local_copy(NULL, &stage, pending->staged, completion->staged_bytes);
-        entry->destination = pending->destination;
+    struct publication *publication = &intent->publications[intent->publication_count];
+    executor->entries[intent->publication_count++] = entry;
+    fill_entry(publication, entry, pending, producer->tail ^ cq->salt);
+    if (completion->staged_bytes)
         *pending->staged_until = producer->tail + bytes;
-    }
-    pending->tag = &entry->tag;
-    pending->tag_value = producer->tail ^ cq->salt;
 
     bool fires = producer->arm == ARM_ANY ||
                  (producer->arm == ARM_SOLICITED && (pending->solicited || completion->status));
@@ -85,8 +95,9 @@ static enum txn_result write_entry(struct executor *executor, struct cq_producer
         producer->events++;
         producer->notifier = executor->id;
     }
-    intent->publications[intent->publication_count++] =
-        (struct publication){pending->cq, fires, producer->tail};
+    publication->cq = pending->cq;
+    publication->fires = fires;
+    publication->position = producer->tail;
     producer->tail += bytes;
     producer->pushed++;
     return TXN_COMMITTED;

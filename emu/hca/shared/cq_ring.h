@@ -15,7 +15,6 @@ struct cq_entry {
 };
 
 enum {
-    CQ_ENTRY_BYTES = 64,
     STAGE_MAX_BYTES = 8192,
     /* Room for staged bytes, besides that for entries. */
     STAGE_TOTAL_BYTES = 128 * 1024,
@@ -52,7 +51,15 @@ static inline bool cq_ring_is_empty(const struct hca_tables *tables, const struc
     return !cq_entry_find(tables, cq, guard_peek(tables, &cq->consumer, struct cq_consumer)->head);
 }
 
-/* For txn_commit: locks the CQs and writes the pending completions, all but their tags. */
+/* The receiver is polling this line, so each separate write to it would cost a trip between the cores. */
+static inline void cq_entry_publish(struct cq_entry *entry, const struct publication *publication)
+{
+    memcpy((char *)entry + sizeof(entry->tag), &publication->first_line[1],
+           CQ_ENTRY_BYTES - sizeof(entry->tag));
+    atomic_store_explicit(&entry->tag, publication->first_line[0], memory_order_release);
+}
+
+/* For txn_commit: locks the CQs, and turns the pending completions into publications. */
 enum txn_result cq_ring_prepare(struct executor *executor);
 
 /* The rest are transactions of their own. */

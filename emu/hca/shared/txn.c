@@ -65,6 +65,8 @@ static void apply(const struct executor *executor)
     const struct intent *intent = executor->intent;
     uint32_t count = atomic_load_explicit(&intent->held_count, memory_order_relaxed);
 
+    for (unsigned i = 0; i < intent->publication_count; i++)
+        cq_entry_publish(executor->entries[i], &intent->publications[i]);
     for (const struct held *held = intent->held; held < intent->held + count; held++) {
         /* By words, for those who peek. */
         volatile uint64_t *state = (void *)guard_at(executor->tables.arena, held->place)->state;
@@ -74,10 +76,6 @@ static void apply(const struct executor *executor)
             *state++ = word;
         }
     }
-    for (unsigned i = 0; i < executor->completion_count; i++)
-        if (executor->completions[i].tag)
-            atomic_store_explicit(executor->completions[i].tag, executor->completions[i].tag_value,
-                                  memory_order_release);
 }
 
 static bool finish(struct executor *executor)

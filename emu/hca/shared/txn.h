@@ -16,7 +16,8 @@
 #include <string.h>
 
 enum {
-    GUARD_UNIT_BYTES = 64
+    GUARD_UNIT_BYTES = 64,
+    CQ_ENTRY_BYTES = 64,
 };
 
 /* Other holders are guests' executor ids. */
@@ -61,11 +62,12 @@ struct intent {
         uint16_t image, bytes;
     } held[INTENT_GUARDS];
     uint32_t publication_count;
-    /* CQ entries that are written, and become visible with the commit. */
+    /* CQ entries that become visible with the commit. All but their first lines are already in the ring. */
     struct publication {
         uint32_t cq;
         bool fires;
         uint64_t position;
+        uint64_t first_line[CQ_ENTRY_BYTES / sizeof(uint64_t)];
     } publications[INTENT_COMPLETIONS];
     alignas(8) char images[INTENT_IMAGE_BYTES];
     struct copy_window window;
@@ -89,9 +91,6 @@ struct pending_completion {
     const struct spans *staged;
     uint64_t destination;
     uint64_t *staged_until;
-    /* Filled in by the commit. */
-    _Atomic uint64_t *tag;
-    uint64_t tag_value;
 };
 
 struct executor;
@@ -125,6 +124,7 @@ struct executor {
     bool doomed; /* An object went away under it, so it cannot commit. */
     unsigned image_bytes, completion_count;
     struct pending_completion completions[INTENT_COMPLETIONS];
+    struct cq_entry *entries[INTENT_COMPLETIONS]; /* Where the publications go. */
     char scratch[GRH_BYTES + MTU_MAX_BYTES];
 };
 

@@ -1,6 +1,7 @@
 /* The server process: it holds the emulator, starts the commands, and decides when and how the run ends. */
 #include "emu/server/server.h"
 #include "fabric/base/input_error.h"
+#include "fabric/capture/capture.h"
 #include "tools/fauxband/command.h"
 #include "tools/fauxband/run/environment.h"
 #include "tools/fauxband/run/processes.h"
@@ -279,9 +280,13 @@ static void remove_guests(struct run *run)
 
 static int conclude(struct run *run)
 {
+    GError *error = NULL;
+
     run->result.emu = run->emu;
     if (run->result.timed_out)
         run->result.status = STATUS_TIMEOUT;
+    if (run->emu->capture && !capture_flush(run->emu->capture, &error))
+        note_failure(run, refuse_error(error));
     if (run_unfired_faults(run->emu, NULL))
         note_failure(run, STATUS_BAD_INPUT);
     return run->hooks->judge ? run->hooks->judge(run->hooks->context, &run->result)

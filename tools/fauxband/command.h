@@ -39,4 +39,5 @@ int down_main(int argc, char **argv);
 int status_main(int argc, char **argv);
 int fault_main(int argc, char **argv);
 int topo_main(int argc, char **argv);
+int traffic_main(int argc, char **argv);
 int test_main(int argc, char **argv);

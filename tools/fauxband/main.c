@@ -26,6 +26,8 @@ static const struct subcommand {
     {"status", status_main, NULL, "Show its hosts, links, faults and traffic"},
     {"fault", fault_main, "FAULT", "Break it"},
     {"topo", topo_main, "TOPOLOGY", "Check a topology, and describe, convert or draw it"},
+    {"traffic", traffic_main, "--pattern NAME|FILE --bytes N [-- COMMAND...]",
+     "Put a built-in load on a fabric, in virtual time"},
     {"test", test_main, "SCENARIO...", "Run scenarios, or folders of them, and check what they expect"},
 };
 

@@ -16,6 +16,6 @@ expect_cause 'a_refused_write_with*' 'local access error \(8\): rkey 0x[0-9a-f]+
 expect_cause 'a_send_too_long*' 'remote invalid request \(9\): on node0/mlx5_1, receive length 99 is too short'
 expect_cause 'a_write_one_byte*' 'remote access error \(10\): on node0/mlx5_1, rkey 0x[0-9a-f]+ does not cover the range'
 expect_cause 'a_receive_with_a_wrong*' "remote operation error \(11\): on node0/mlx5_1, the receive's lkey"
-expect_cause 'an_empty_p_key*' 'retry exceeded \(12\): 16 packets lost at node0/mlx5_1/P1, where P_Key 0xffff does not match'
+expect_cause 'an_empty_p_key*' 'retry exceeded \(12\): 8 packets lost at node0/mlx5_1/P1, where P_Key 0xffff does not match'
 expect_cause 'a_killed_peer*' 'retry exceeded \(12\): [0-9]+ packets lost at node0/P1, where QP 0x[0-9a-f]+ does not exist'
 expect_cause 'no_receive_exceeds*' 'RNR retry exceeded \(13\): on node0/mlx5_1, QP 0x[0-9a-f]+ has no receive request posted'

@@ -48,13 +48,16 @@ static void watch(struct executor *executor, uint32_t slot)
         cq_watch(cq);
 }
 
-static void delivered(struct executor *executor, uint32_t id)
+static void delivered(struct executor *executor, uint32_t id, const struct completion *completion)
 {
     struct emu *emu = hca_of(executor)->emu;
     const struct process *process = emu->seeded ? process_find(emu, id) : NULL;
+    /* A mere acknowledgement can wait a little for the answer, which spares two switches. */
+    bool brings_data =
+        !completion || (completion->opcode != IBV_WC_SEND && completion->opcode != IBV_WC_RDMA_WRITE);
 
     if (process)
-        seeded_touch(emu->seeded, process->host);
+        seeded_touch(emu->seeded, process->host, brings_data ? 0 : NS_PER_US);
 }
 
 static int64_t join(struct hca *hca, struct request *request)

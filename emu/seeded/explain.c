@@ -171,6 +171,9 @@ char *seeded_explain_departure(const struct seeded *seeded)
     case STEP_CALL:
         add_call(g_string_append(text, "calls "), step->what);
         break;
+    case STEP_DOORBELL:
+        g_string_append_printf(text, "posts to QP 0x%" PRIx64, step->what);
+        break;
     case STEP_SIGNAL:
         g_string_append_printf(text, "gets signal %" PRId64, step->what);
         break;

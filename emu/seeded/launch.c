@@ -149,6 +149,7 @@ char **seeded_prepare_exec(struct seeded *seeded, char **argv, char **environmen
     g_autofree char *path = strchr(argv[0], '/') ? g_strdup(argv[0]) : g_find_program_in_path(argv[0]);
     struct rlimit stack;
 
+    traps_lift();
     if (path)
         check_program(seeded->world, path);
     /* Where libraries are mapped depends on it. */

@@ -9,6 +9,7 @@ struct seeded {
     struct emu *emu;
     struct world *world;
     uint64_t wall_deadline_ns, next_watch_ns;
+    bool is_over;
     bool models_have_run; /* Since the guests last did. */
     int forbidden_input[2];
 
@@ -26,3 +27,7 @@ bool launch_prepare(struct seeded *seeded, GError **error);
 /* hazards.c */
 void hazards_init(struct seeded *seeded);
 void survey_count_packet(struct survey *survey, uint32_t port);
+
+/* traps.c. Lift them before any exec. */
+void traps_set(void);
+void traps_lift(void);

@@ -1,3 +1,4 @@
+#include "emu/hca/hca.h"
 #include "emu/seeded/private.h"
 #include "emu/server/server.h"
 #include "fabric/base/input_error.h"
@@ -28,6 +29,15 @@ long kernel_call(long number, long a, long b, long c, long d, long e, long f)
     long result = syscall(number, a, b, c, d, e, f);
 
     return result == -1 ? -errno : result;
+}
+
+/* The coarse clock needs no rdtsc: see traps.c. */
+static uint64_t wall_now_ns(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
 }
 
 static struct world *create_world(const char *folder, GError **error)
@@ -95,7 +105,7 @@ struct seeded *seeded_new(struct emu *emu, const struct seeded_options *options,
     *seeded = (struct seeded){.emu = emu,
                               .world = world,
                               .wall_deadline_ns =
-                                  options->timeout_ns ? uv_hrtime() + options->timeout_ns : CLOCK_NEVER,
+                                  options->timeout_ns ? wall_now_ns() + options->timeout_ns : CLOCK_NEVER,
                               .forbidden_input = {-1, -1},
                               .observer.packet_sent = on_packet_sent};
     begin_world(world, emu, options);
@@ -157,22 +167,23 @@ static void run_loop_until_quiet(uv_loop_t *loop)
 static void serve(struct seeded *seeded)
 {
     struct world *world = seeded->world;
-    uint64_t called_ns = world->called_ns;
-    bool by_socket_only = world->called_by_socket_only;
 
-    clock_set(seeded->emu->clock, called_ns);
-    if (!by_socket_only)
+    clock_set(seeded->emu->clock, world->called_ns);
+    for (uint32_t i = 0; i < MIN(world->doorbell_count, WORLD_DOORBELLS); i++)
+        hca_ring_doorbell(seeded->emu->hca, world->doorbells[i]);
+    world->doorbell_count = 0;
+    if (world->errand == ERRAND_ANYTHING)
         bury_the_dead(world);
     world->called_ns = CLOCK_NEVER;
-    if (by_socket_only)
-        uv_run(server_loop(seeded->emu->server), UV_RUN_NOWAIT);
-    else
+    if (world->errand == ERRAND_ANYTHING)
         run_loop_until_quiet(server_loop(seeded->emu->server));
+    else if (world->errand == ERRAND_CALLS)
+        uv_run(server_loop(seeded->emu->server), UV_RUN_NOWAIT);
 }
 
 static enum seeded_state watch(struct seeded *seeded)
 {
-    uint64_t wall_ns = uv_hrtime();
+    uint64_t wall_ns = wall_now_ns();
     sigset_t pending;
 
     if (wall_ns < seeded->next_watch_ns)
@@ -196,7 +207,7 @@ static void take_baton_from_dead_holder(struct world *world)
     if (process->state == PROCESS_LOADING) {
         process->state = PROCESS_EXITING;
         process->status = W_EXITCODE(LOADER_FAILURE, 0);
-        world_call_server(world, false);
+        world_call_server(world, ERRAND_ANYTHING);
     } else {
         world->verdict = WORLD_REFUSED;
         world->refused_thread = holder;
@@ -219,6 +230,7 @@ static enum seeded_state lend_baton(struct seeded *seeded, uint32_t slot)
     struct world *world = seeded->world;
     _Atomic uint32_t *baton = &world->threads[SERVER].baton;
 
+    traps_set();
     baton_give(world, slot);
     while (!atomic_exchange(baton, 0)) {
         if (kernel(SYS_futex, baton, FUTEX_WAIT, 0, &(struct timespec){.tv_nsec = WATCH_NS}) != -ETIMEDOUT)
@@ -246,7 +258,7 @@ static enum seeded_state run_guests(struct seeded *seeded, uint32_t first)
     return state == SEEDED_GOING ? watch(seeded) : state;
 }
 
-enum seeded_state seeded_turn(struct seeded *seeded)
+static enum seeded_state take_turn(struct seeded *seeded)
 {
     struct world *world = seeded->world;
     struct clock *clock = seeded->emu->clock;
@@ -275,6 +287,21 @@ enum seeded_state seeded_turn(struct seeded *seeded)
     return run_guests(seeded, world_pick(world));
 }
 
+enum seeded_state seeded_run(struct seeded *seeded)
+{
+    enum seeded_state state = SEEDED_GOING;
+
+    while (state == SEEDED_GOING && !seeded->is_over)
+        state = take_turn(seeded);
+    traps_lift();
+    return state == SEEDED_GOING ? SEEDED_OVER : state;
+}
+
+void seeded_end(struct seeded *seeded)
+{
+    seeded->is_over = true;
+}
+
 bool seeded_signal(struct seeded *seeded, uint32_t host, int number)
 {
     struct world *world = seeded->world;
@@ -290,10 +317,10 @@ bool seeded_signal(struct seeded *seeded, uint32_t host, int number)
     return any;
 }
 
-void seeded_touch(struct seeded *seeded, uint32_t host)
+void seeded_touch(struct seeded *seeded, uint32_t host, uint64_t within_ns)
 {
     if (seeded)
-        world_touch(seeded->world, host);
+        world_touch(seeded->world, host, clock_now_ns(seeded->emu->clock) + within_ns);
 }
 
 void seeded_notify(struct seeded *seeded)

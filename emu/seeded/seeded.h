@@ -18,7 +18,8 @@ struct seeded_options {
 
 enum seeded_state {
     SEEDED_GOING,
-    SEEDED_PAUSED, /* No guest is running. The next turn goes on as if there had been no pause. */
+    SEEDED_OVER,   /* By seeded_end(). */
+    SEEDED_PAUSED, /* No guest is running. seeded_run() goes on as if there had been no pause. */
     /* After any of the rest, the guests cannot go on. */
     SEEDED_STUCK,   /* A deadlock or a hang. */
     SEEDED_REFUSED, /* A guest did something that cannot be repeated. */
@@ -33,8 +34,9 @@ enum seeded_state {
 struct seeded *seeded_new(struct emu *emu, const struct seeded_options *options, GError **error);
 void seeded_free(struct seeded *seeded);
 
-/* Stands in for uv_run. Each turn fires one timer, serves the guests' calls, or lets guests run. */
-enum seeded_state seeded_turn(struct seeded *seeded);
+/* These stand in for uv_run and uv_stop. */
+enum seeded_state seeded_run(struct seeded *seeded);
+void seeded_end(struct seeded *seeded);
 
 /* As fork(), but the child returns only once it has the baton. It must then call seeded_prepare_exec(). */
 pid_t seeded_fork(struct seeded *seeded, uint32_t host, const char *program);
@@ -49,8 +51,9 @@ int seeded_forbidden_input(struct seeded *seeded);
 /* Signals the guests of one host, or with UINT32_MAX all. Returns whether there were any. */
 bool seeded_signal(struct seeded *seeded, uint32_t host, int number);
 
-/* A model has changed memory that the host's guests may be watching. In a live run `seeded` is NULL. */
-void seeded_touch(struct seeded *seeded, uint32_t host);
+/* A model has changed memory that the host's guests may be watching, and they notice within that time. In a
+ * live run `seeded` is NULL. */
+void seeded_touch(struct seeded *seeded, uint32_t host, uint64_t within_ns);
 
 /* A model has made a descriptor ready. In a live run `seeded` is NULL. */
 void seeded_notify(struct seeded *seeded);

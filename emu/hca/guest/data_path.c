@@ -38,7 +38,10 @@ static int call_server(const struct hca_tables *tables, uint32_t handle)
 {
     if (atomic_exchange(&tables->qp_flags[handle].doorbell_pending, true))
         return 0;
-    return (int)hca_call(HCA_DOORBELL, tables->qps[handle].qpn, true);
+    if (!fauxband_seeded_doorbell)
+        return (int)hca_call(HCA_DOORBELL, tables->qps[handle].qpn, true);
+    fauxband_seeded_doorbell(tables->qps[handle].qpn);
+    return 0;
 }
 
 static bool send_express(struct executor *executor, const struct qp *qp)

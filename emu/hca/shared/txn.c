@@ -105,7 +105,8 @@ enum txn_result txn_commit(struct executor *executor)
     apply(executor);
     unlock_all(executor);
     for (unsigned i = 0; executor->ops->delivered && i < executor->completion_count; i++)
-        executor->ops->delivered(executor, executor->tables.cqs[executor->completions[i].cq].process);
+        executor->ops->delivered(executor, executor->tables.cqs[executor->completions[i].cq].process,
+                                 &executor->completions[i].completion);
     if (!finish(executor))
         executor->ops->resume(executor);
     return TXN_COMMITTED;
@@ -127,7 +128,7 @@ static enum copy_result copy_with_peer(struct executor *executor, enum copy_mode
     enum copy_result result = peer_copy(peer, &executor->intent->window, mode, local, remote, bytes, done);
     executor->ops->peer_put(executor, peer);
     if (mode == COPY_TO_PEER_IN_ORDER && executor->ops->delivered)
-        executor->ops->delivered(executor, remote->process);
+        executor->ops->delivered(executor, remote->process, NULL);
     return result;
 }
 

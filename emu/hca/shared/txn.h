@@ -109,8 +109,8 @@ struct executor_ops {
     /* Has the server look after the CQ: its overrun, its staged bytes, and events that a guest fails to
      * write. */
     void (*watch)(struct executor *executor, uint32_t cq);
-    /* The process has a new completion, or bytes that it may be spinning on. May be NULL. */
-    void (*delivered)(struct executor *executor, uint32_t process);
+    /* The process has a new completion, or (with NULL) bytes that it may be spinning on. May be NULL. */
+    void (*delivered)(struct executor *executor, uint32_t process, const struct completion *completion);
 };
 
 struct executor {

@@ -89,7 +89,7 @@ void note_work(void)
 void announce_io(void)
 {
     world_wake(world, WAIT_FILE, EVERY_HOST);
-    world_call_server(world, false);
+    world_call_server(world, ERRAND_ANYTHING);
 }
 
 void record(enum step_kind kind, int64_t what, uint64_t outcome)
@@ -157,6 +157,13 @@ void notice_clock_read(uint64_t key)
         park(WAIT_POLL, 1, world->now_ns + LOOK_NS + doze_ns(own->clock_since_ns));
 }
 
+static void finish_event(void)
+{
+    note_work();
+    risk_stall();
+    spend(CALL_NS);
+}
+
 void conclude(const struct call *call, long result)
 {
     switch (call->consequence) {
@@ -170,9 +177,7 @@ void conclude(const struct call *call, long result)
         break;
     case CALL_EVENT:
         record(STEP_CALL, call->number, (uint64_t)result ^ call->content);
-        note_work();
-        risk_stall();
-        spend(CALL_NS);
+        finish_event();
         break;
     }
 }
@@ -190,8 +195,24 @@ void run_in_runtime(long (*function)(long), long argument)
 
 EXPORTED void fauxband_seeded_idle(void)
 {
-    if (world)
-        run_in_runtime(look_in_vain, 1);
+    run_in_runtime(look_in_vain, 1);
+}
+
+static long ring_doorbell(long qpn)
+{
+    world->doorbells[world->doorbell_count++] = (uint32_t)qpn;
+    world_call_server(world, ERRAND_DOORBELLS);
+    if (world->doorbell_count == WORLD_DOORBELLS)
+        park(WAIT_NOTHING, 0, 0);
+    record(STEP_DOORBELL, qpn, 0);
+    finish_event();
+    probe_soon();
+    return 0;
+}
+
+EXPORTED void fauxband_seeded_doorbell(uint32_t qpn)
+{
+    run_in_runtime(ring_doorbell, qpn);
 }
 
 void refuse(const char *format, ...)

@@ -57,7 +57,7 @@ static long call_server(struct call *call, long (*attempt)(struct call *call))
         result = attempt(call);
     }
     if (sends)
-        world_call_server(world, true);
+        world_call_server(world, ERRAND_CALLS);
     return result;
 }
 

@@ -124,7 +124,7 @@ void process_end(int status)
 {
     own_process()->status = status;
     own_process()->state = PROCESS_EXITING;
-    world_call_server(world, false);
+    world_call_server(world, ERRAND_ANYTHING);
     baton_give(world, SERVER);
 }
 
@@ -157,7 +157,7 @@ long sys_exit(struct call *call)
     kernel(SYS_timer_delete, own->slow_probe);
     kernel(SYS_timer_delete, own->quick_probe);
     local_free(own);
-    world_touch(world, own_process()->host);
+    world_touch(world, own_process()->host, 0);
     self()->process = SERVER;
     world->holder = world_pick(world);
     kernel_exit_thread(&self()->baton, call->arg[0]);

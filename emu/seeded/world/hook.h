@@ -1,5 +1,10 @@
-/* How the guest-side core tells a seeded run's library of a poll that found nothing. */
+/* How the guest-side core tells a seeded run's library of what makes no system call. */
 #pragma once
 
-/* Its address is NULL in a live run. */
+#include <stdint.h>
+
+/* A poll has found nothing. Its address is NULL in a live run. */
 __attribute__((weak, visibility("default"))) void fauxband_seeded_idle(void);
+
+/* Rings a QP's doorbell without a system call. Its address too is NULL in a live run. */
+__attribute__((weak, visibility("default"))) void fauxband_seeded_doorbell(uint32_t qpn);

@@ -109,14 +109,15 @@ uint32_t world_pick(struct world *world)
     return SERVER;
 }
 
-void world_call_server(struct world *world, bool by_socket)
+void world_call_server(struct world *world, enum errand errand)
 {
     if (world->called_ns == CLOCK_NEVER) {
         world->called_ns = world->now_ns;
-        world->called_by_socket_only = true;
+        world->errand = errand;
         world->turn_ends_ns = earliest(world->turn_ends_ns, world->now_ns + LEAD_NS);
     }
-    world->called_by_socket_only &= by_socket;
+    if (errand > world->errand)
+        world->errand = errand;
 }
 
 static bool is_on_host(const struct world *world, const struct guest_thread *thread, uint32_t host)
@@ -138,7 +139,7 @@ void world_progress(struct world *world)
     world->barren_turns = 0;
 }
 
-void world_touch(struct world *world, uint32_t host)
+void world_touch(struct world *world, uint32_t host, uint64_t due_ns)
 {
     world_progress(world);
     for (uint32_t slot = 1; slot < world->thread_end; slot++) {
@@ -147,6 +148,6 @@ void world_touch(struct world *world, uint32_t host)
             continue;
         thread->idle_since_ns = CLOCK_NEVER;
         if (thread->wait == WAIT_POLL || thread->wait == WAIT_SPIN)
-            thread->due_ns = 0;
+            thread->due_ns = earliest(thread->due_ns, due_ns);
     }
 }

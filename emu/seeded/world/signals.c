@@ -81,7 +81,7 @@ static void change_state(struct world *world, struct guest_process *process, enu
     process->status = status;
     world->turn_ends_ns = 0;
     if (state == PROCESS_DOOMED)
-        world_call_server(world, false);
+        world_call_server(world, ERRAND_ANYTHING);
     else
         world_signal_parent(world, process);
 }

@@ -110,5 +110,5 @@ void world_bury(struct world *world, struct guest_process *process)
     world_release_parent(world, process);
     world_signal_parent(world, process);
     world_wake(world, WAIT_FILE, EVERY_HOST);
-    world_touch(world, process->host);
+    world_touch(world, process->host, 0);
 }

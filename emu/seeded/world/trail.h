@@ -17,6 +17,7 @@ struct trail {
 
 enum step_kind {
     STEP_CALL,
+    STEP_DOORBELL,
     STEP_SIGNAL,
     STEP_SPIN,
     STEP_PACKET,
@@ -26,7 +27,7 @@ struct step {
     uint64_t time_ns;
     enum step_kind kind;
     uint32_t place; /* The thread's id, or the port. */
-    int64_t what;   /* The system call, the signal, or the packet's length. */
+    int64_t what;   /* The system call, the QP, the signal, or the packet's length. */
     uint64_t outcome;
 };
 

@@ -23,6 +23,7 @@ enum {
     WORLD_TIMERS = 1024,
     WORLD_NAMES = 4096,
     WORLD_STALLS = 64,
+    WORLD_DOORBELLS = 64,
     WORLD_SIGNALS = 64,
     WORLD_SETTINGS = 3,
     WORLD_CODE_BYTES = 1 << 18,
@@ -135,6 +136,13 @@ struct setting {
     char name[32], item[PATH_MAX];
 };
 
+/* What guests have left for the server. Each may come with the ones before it. */
+enum errand {
+    ERRAND_DOORBELLS,
+    ERRAND_CALLS,
+    ERRAND_ANYTHING, /* Output, connections, closed files, ended processes. */
+};
+
 enum world_verdict {
     WORLD_GOING,
     WORLD_DEADLOCKED,
@@ -150,7 +158,8 @@ struct world {
 
     uint64_t fabric_due_ns; /* The models' next timer. */
     uint64_t called_ns;     /* When a guest first left the server something to do, or CLOCK_NEVER. */
-    bool called_by_socket_only;
+    enum errand errand;
+    uint32_t doorbell_count, doorbells[WORLD_DOORBELLS];
     uint64_t progress_ns; /* When a guest last did more than poll. */
     uint64_t barren_turns;
     uint64_t pause_ns;
@@ -202,7 +211,7 @@ void baton_await(struct world *world, uint32_t slot);
 uint32_t world_pick(struct world *world);
 
 /* The server gets a turn soon, as of now. */
-void world_call_server(struct world *world, bool by_socket);
+void world_call_server(struct world *world, enum errand errand);
 
 /* Makes those who wait in this way, on a host or on EVERY_HOST, look again. */
 void world_wake(struct world *world, enum wait_kind wait, uint32_t host);
@@ -210,8 +219,8 @@ void world_wake(struct world *world, enum wait_kind wait, uint32_t host);
 /* Something has happened that may end a wait, so the run is not hung. */
 void world_progress(struct world *world);
 
-/* Memory that this host's guests may be watching has changed. */
-void world_touch(struct world *world, uint32_t host);
+/* Memory that this host's guests may be watching has changed. They look by `due_ns`. */
+void world_touch(struct world *world, uint32_t host, uint64_t due_ns);
 
 /* tasks.c */
 

@@ -73,21 +73,18 @@ static bool hold_for_debugger(struct run *run)
 void seed_serve(struct run *run)
 {
     struct run_result *result = &run->result;
-    enum seeded_state state = SEEDED_GOING;
+    enum seeded_state state;
     sigset_t go_on;
 
     sigemptyset(&go_on);
     sigaddset(&go_on, SIGCONT);
     sigprocmask(run->plan->seed.options.pause_ns ? SIG_BLOCK : SIG_UNBLOCK, &go_on, NULL);
-    while (run->phase != PHASE_OVER && state == SEEDED_GOING) {
-        state = seeded_turn(run->emu->seeded);
-        if (state == SEEDED_PAUSED)
-            state = hold_for_debugger(run) ? SEEDED_GOING : SEEDED_INTERRUPTED;
-    }
+    while ((state = seeded_run(run->emu->seeded)) == SEEDED_PAUSED && hold_for_debugger(run))
+        ;
     result->seeded_end = state;
-    if (state == SEEDED_GOING)
+    if (state == SEEDED_OVER)
         return;
-    if (state == SEEDED_INTERRUPTED) {
+    if (state == SEEDED_INTERRUPTED || state == SEEDED_PAUSED) {
         /* This hears which signal it was. */
         uv_run(server_loop(run->emu->server), UV_RUN_NOWAIT);
         result->interrupted = true;

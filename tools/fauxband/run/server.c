@@ -31,7 +31,10 @@ static void note_failure(struct run *run, int status)
 static void finish(struct run *run)
 {
     run->phase = PHASE_OVER;
-    uv_stop(server_loop(run->emu->server));
+    if (run->emu->seeded)
+        seeded_end(run->emu->seeded);
+    else
+        uv_stop(server_loop(run->emu->server));
 }
 
 static void on_stop_deadline(uv_timer_t *timer)

@@ -1,7 +1,7 @@
 /* The one symbol that the guest-side core exports, for the preload. See emu/guest/guest.h. */
 #pragma once
 
-#include "emu/cm/guest/netlink.h"
+#include "emu/kernel/guest/netlink.h"
 
 #define CORE_SYMBOL "fauxband_core"
 

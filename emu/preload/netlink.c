@@ -1,4 +1,4 @@
-/* The socket calls that must make a Unix socket pass for a netlink one. See emu/cm/guest/netlink.h. */
+/* The socket calls that must make a Unix socket pass for a netlink one. See emu/kernel/guest/netlink.h. */
 #include "emu/preload/preload.h"
 
 #include <linux/netlink.h>

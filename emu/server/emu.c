@@ -1,10 +1,11 @@
 #include "emu/server/emu.h"
 
 #include "emu/agents/agents.h"
-#include "emu/cm/netlink.h"
+#include "emu/cm/cm.h"
 #include "emu/hca/hca.h"
 #include "emu/kernel/hosts.h"
 #include "emu/kernel/mad_sa.h"
+#include "emu/kernel/netlink.h"
 #include "emu/kernel/sysfs.h"
 #include "emu/kernel/umad.h"
 #include "emu/kernel/uverbs.h"
@@ -73,6 +74,7 @@ struct emu *emu_new(const struct topology *topology, const struct emu_options *o
     emu->sysfs = sysfs_new(emu);
     emu->hca = hca_new(emu);
     emu->uverbs = uverbs_new(emu);
+    emu->cm = cm_new(emu);
     emu->netlink = netlink_new(emu);
     return emu;
 }
@@ -82,6 +84,7 @@ void emu_free(struct emu *emu)
     if (emu->server)
         server_disconnect(emu->server);
     g_clear_pointer(&emu->netlink, netlink_free);
+    g_clear_pointer(&emu->cm, cm_free);
     g_clear_pointer(&emu->uverbs, uverbs_free);
     g_clear_pointer(&emu->hca, hca_free);
     g_clear_pointer(&emu->sysfs, sysfs_free);

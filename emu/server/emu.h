@@ -32,6 +32,7 @@ struct emu {
     struct umad_service *umad;
     struct issm *issm;
     struct sysfs *sysfs;
+    struct cm *cm;
     struct netlink *netlink;
     struct hca *hca;
     struct uverbs *uverbs;

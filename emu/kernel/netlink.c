@@ -1,5 +1,5 @@
 /* NETLINK_RDMA. Resources are not listed. */
-#include "emu/cm/netlink.h"
+#include "emu/kernel/netlink.h"
 
 #include "emu/kernel/hosts.h"
 #include "emu/kernel/netlink_answer.h"

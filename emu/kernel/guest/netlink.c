@@ -1,4 +1,4 @@
-#include "emu/cm/guest/netlink.h"
+#include "emu/kernel/guest/netlink.h"
 
 #include <errno.h>
 #include <linux/netlink.h>

@@ -1,0 +1,255 @@
+/* An event channel as a descriptor: readiness, order, withdrawal, migration, threads, and raw commands. */
+#include "tests/cm/harness.h"
+
+#include "fabric/base/rng.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <rdma/rdma_cma_abi.h>
+#include <signal.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    MANY = 200
+};
+
+/* An identifier with an event that is queued by the time this returns. */
+static struct rdma_cm_id *id_with_event(struct rdma_event_channel *channel)
+{
+    struct rdma_cm_id *id = new_id(channel, RDMA_PS_TCP);
+
+    assert_int_equal(rdma_resolve_addr(id, NULL, ADDRESS("node1", 4000), 1000), 0);
+    return id;
+}
+
+static void a_long_queue_keeps_its_order_and_its_readiness(void **state)
+{
+    struct rdma_cm_id *ids[MANY];
+    struct rdma_cm_event *event;
+
+    assert_int_equal(fcntl(active->fd, F_SETFL, O_NONBLOCK), 0);
+    for (int i = 0; i < MANY; i++)
+        ids[i] = id_with_event(active);
+    for (int i = 0; i < MANY; i += 3)
+        destroy_id(ids[i]);
+    for (int i = 0; i < MANY; i++) {
+        if (i % 3 == 0)
+            continue;
+        assert_true(is_readable(active, 0));
+        assert_ptr_equal(expect(active, RDMA_CM_EVENT_ADDR_RESOLVED, 0).is.id, ids[i]);
+    }
+    assert_false(is_readable(active, 0));
+    assert_fails(rdma_get_cm_event(active, &event), EAGAIN);
+}
+
+static void a_destroyed_connection_takes_its_events_along(void **state)
+{
+    for (int round = 0; round < 50; round++) {
+        struct pair pair = request_pair();
+
+        /* The disconnection comes before, during or after the destroy. */
+        establish(pair);
+        assert_int_equal(rdma_disconnect(pair.client), 0);
+        usleep((unsigned)round * 2);
+        destroy_id(pair.server);
+        expect(active, RDMA_CM_EVENT_DISCONNECTED, 0);
+        assert_false(is_readable(passive, 0));
+        destroy_id(pair.client);
+    }
+}
+
+static void a_destroyed_listener_rejects_its_unread_requests(void **state)
+{
+    struct rdma_cm_id *listener = listen_on("0.0.0.0", 4000, RDMA_PS_TCP, 0);
+    struct rdma_conn_param request = parameters(NULL, 0);
+
+    assert_int_equal(rdma_connect(route_to("node0", 4000, RDMA_PS_TCP), &request), 0);
+    assert_true(is_readable(passive, -1));
+    destroy_id(listener);
+    assert_false(is_readable(passive, 0));
+    expect(active, RDMA_CM_EVENT_REJECTED, 28);
+}
+
+static void migration_moves_unread_events(void **state)
+{
+    struct rdma_cm_id *stays = id_with_event(active), *moves = id_with_event(active);
+
+    assert_int_equal(rdma_migrate_id(moves, passive), 0);
+    assert_ptr_equal(expect(passive, RDMA_CM_EVENT_ADDR_RESOLVED, 0).is.id, moves);
+    assert_ptr_equal(expect(active, RDMA_CM_EVENT_ADDR_RESOLVED, 0).is.id, stays);
+    assert_false(is_readable(active, 0));
+
+    /* With no channel, each call waits for its own event. */
+    assert_int_equal(rdma_migrate_id(moves, NULL), 0);
+    assert_int_equal(rdma_resolve_route(moves, 100000), 0);
+    assert_int_equal(moves->event->event, RDMA_CM_EVENT_ROUTE_RESOLVED);
+    assert_fails(rdma_connect(moves, &(struct rdma_conn_param){.qp_num = 9}), ECONNREFUSED);
+}
+
+static void a_listener_migrates_with_its_unread_requests(void **state)
+{
+    struct rdma_cm_id *listener = listen_on("0.0.0.0", 4000, RDMA_PS_TCP, 0);
+    struct rdma_conn_param request = parameters(NULL, 0), reply = parameters(NULL, 0);
+
+    assert_int_equal(rdma_connect(route_to("node0", 4000, RDMA_PS_TCP), &request), 0);
+    assert_true(is_readable(passive, -1));
+    assert_int_equal(rdma_migrate_id(listener, active), 0);
+    assert_false(is_readable(passive, 0));
+    assert_int_equal(rdma_accept(expect(active, RDMA_CM_EVENT_CONNECT_REQUEST, 0).is.id, &reply), 0);
+    expect(active, RDMA_CM_EVENT_CONNECT_RESPONSE, 0);
+}
+
+static _Atomic int events_taken;
+
+static void *take_events(void *unused)
+{
+    struct rdma_cm_event *event;
+
+    while (rdma_get_cm_event(active, &event) == 0) {
+        rdma_ack_cm_event(event);
+        events_taken++;
+    }
+    return NULL;
+}
+
+static void threads_share_events_and_can_be_cancelled(void **state)
+{
+    pthread_t threads[3];
+    void *result;
+
+    for (int i = 0; i < 3; i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, take_events, NULL), 0);
+    for (int i = 0; i < MANY; i++)
+        id_with_event(active);
+    while (events_taken < MANY)
+        usleep(1000);
+    for (int i = 0; i < 3; i++) {
+        assert_int_equal(pthread_cancel(threads[i]), 0);
+        assert_int_equal(pthread_join(threads[i], &result), 0);
+        assert_ptr_equal(result, PTHREAD_CANCELED);
+    }
+    assert_int_equal(events_taken, MANY);
+    assert_false(is_readable(active, 0));
+}
+
+static void do_nothing(int signal_number)
+{
+}
+
+static void a_signal_interrupts_the_wait(void **state)
+{
+    struct rdma_cm_event *event;
+
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = do_nothing}, NULL);
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, 5000}, {0, 5000}}, NULL);
+    assert_fails(rdma_get_cm_event(active, &event), EINTR);
+    setitimer(ITIMER_REAL, &(struct itimerval){{0}}, NULL);
+}
+
+static void a_forked_child_needs_a_channel_of_its_own(void **state)
+{
+    struct rdma_cm_id *id;
+    int status;
+
+    if (!fork())
+        _exit(rdma_create_id(active, &id, NULL, RDMA_PS_TCP) != -1 || errno != EACCES ||
+              rdma_create_id(rdma_create_event_channel(), &id, NULL, RDMA_PS_TCP));
+    wait(&status);
+    assert_int_equal(status, 0);
+    id_with_event(active);
+    expect(active, RDMA_CM_EVENT_ADDR_RESOLVED, 0);
+}
+
+#define HEADER(name, command, response)                                                                      \
+    UCMA_CMD_##command, sizeof(struct ucma_abi_##name) - sizeof(struct ucma_abi_cmd_hdr), sizeof(response)
+#define SEND(command) write(active->fd, &(command), sizeof(command))
+
+static uint32_t create_raw_id(void)
+{
+    uint32_t handle;
+    struct ucma_abi_create_id create = {HEADER(create_id, CREATE_ID, handle), 1, (uintptr_t)&handle,
+                                        RDMA_PS_TCP};
+
+    assert_int_equal(SEND(create), sizeof(create));
+    return handle;
+}
+
+static void the_older_commands_work_too(void **state)
+{
+    struct ucma_abi_query_route_resp route;
+    struct ucma_abi_resolve_ip resolve = {HEADER(resolve_ip, RESOLVE_IP, route), .id = create_raw_id(),
+                                          .dst_addr = *(struct sockaddr_in6 *)ADDRESS("node1", 4000)};
+    struct ucma_abi_query query = {HEADER(query, QUERY_ROUTE, route), (uintptr_t)&route, resolve.id};
+    struct rdma_cm_id *known = route_to("node1", 4000, RDMA_PS_TCP);
+
+    assert_int_equal(SEND(resolve), sizeof(resolve));
+    assert_int_equal(SEND(query), sizeof(query));
+    assert_int_equal(route.node_guid, ibv_get_device_guid(known->verbs->device));
+    assert_memory_equal(route.ib_route[0].dgid, &known->route.path_rec->dgid, 16);
+
+    query.out = 8;
+    assert_fails(SEND(query), ENOSPC);
+    query = (struct ucma_abi_query){HEADER(query, QUERY_ROUTE, route), (uintptr_t)&route, 123456};
+    assert_fails(SEND(query), ENOENT);
+    query.cmd = UCMA_CMD_GET_OPTION;
+    assert_fails(SEND(query), ENOSYS);
+    query.cmd = 99;
+    assert_fails(SEND(query), EINVAL);
+    assert_fails(write(active->fd, &query, 4), EINVAL);
+}
+
+/* Commands that hold no pointers, with each byte either zero or at random, must harm nobody else. */
+static void malformed_commands_leave_other_channels_working(void **state)
+{
+    static const struct {
+        uint32_t command;
+        size_t id_offset;
+    } kinds[] = {
+        {UCMA_CMD_BIND, offsetof(struct ucma_abi_bind, id)},
+        {UCMA_CMD_RESOLVE_IP, offsetof(struct ucma_abi_resolve_ip, id)},
+        {UCMA_CMD_RESOLVE_ROUTE, offsetof(struct ucma_abi_resolve_route, id)},
+        {UCMA_CMD_CONNECT, offsetof(struct ucma_abi_connect, id)},
+        {UCMA_CMD_LISTEN, offsetof(struct ucma_abi_listen, id)},
+        {UCMA_CMD_ACCEPT, offsetof(struct ucma_abi_accept, id)},
+        {UCMA_CMD_REJECT, offsetof(struct ucma_abi_reject, id)},
+        {UCMA_CMD_DISCONNECT, offsetof(struct ucma_abi_disconnect, id)},
+        {UCMA_CMD_NOTIFY, offsetof(struct ucma_abi_notify, id)},
+    };
+    struct rng rng = rng_stream(1, "commands", 0);
+    uint32_t words[96], handle = 0;
+
+    for (int round = 0; round < 1000; round++) {
+        size_t kind = rng_below(&rng, sizeof(kinds) / sizeof(*kinds));
+
+        handle = round % 10 ? handle : create_raw_id();
+        for (size_t i = 0; i < sizeof(words); i++)
+            ((uint8_t *)words)[i] = rng_below(&rng, 4) ? 0 : (uint8_t)(rng_next(&rng) >> rng_below(&rng, 64));
+        words[0] = kinds[kind].command;
+        words[1] = sizeof(words) - sizeof(struct ucma_abi_cmd_hdr);
+        words[kinds[kind].id_offset / sizeof(*words)] = handle;
+        assert_true(SEND(words) == sizeof(words) || errno != EIO);
+    }
+    rdma_destroy_event_channel(active);
+    active = rdma_create_event_channel();
+    establish(request_pair());
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        CM_TEST(a_long_queue_keeps_its_order_and_its_readiness),
+        CM_TEST(a_destroyed_connection_takes_its_events_along),
+        CM_TEST(a_destroyed_listener_rejects_its_unread_requests),
+        CM_TEST(migration_moves_unread_events),
+        CM_TEST(a_listener_migrates_with_its_unread_requests),
+        CM_TEST(threads_share_events_and_can_be_cancelled),
+        CM_TEST(a_signal_interrupts_the_wait),
+        CM_TEST(a_forked_child_needs_a_channel_of_its_own),
+        CM_TEST(the_older_commands_work_too),
+        CM_TEST(malformed_commands_leave_other_channels_working),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -29,6 +29,7 @@ static void tree_free(void *data)
 static void attribute_free(void *data)
 {
     g_free(((struct attribute *)data)->path);
+    g_free(((struct attribute *)data)->text);
     g_free(data);
 }
 
@@ -59,7 +60,7 @@ static int build(struct sysfs *sysfs, uint32_t host)
 
 static bool holds(const struct attribute *attribute, const char *text)
 {
-    char old[256];
+    char old[4096];
     int fd = openat(attribute->root, attribute->path, O_RDONLY | O_CLOEXEC);
 
     if (fd < 0)
@@ -89,12 +90,10 @@ static int refresh(struct sysfs *sysfs, const uint64_t *inode)
 
     if (!attribute)
         return -ENOENT;
-    if (!attribute->show)
-        return 0;
-    g_autofree char *value = attribute->show(attribute);
+    g_autofree char *value = attribute->show ? attribute->show(attribute) : g_strdup(attribute->text);
     if (!value)
         return -EINVAL;
-    g_autofree char *text = g_strconcat(value, "\n", NULL);
+    g_autofree char *text = g_strconcat(value, value[0] ? "\n" : "", NULL);
     return holds(attribute, text) ? 0 : rewrite(attribute, text);
 }
 

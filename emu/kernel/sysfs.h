@@ -1,7 +1,6 @@
 /*
  * What Linux shows of adapters in /sys, /dev and /proc: a real tree in the run's folder for each host that
- * looks, to which the preload sends those paths. A file that can change is rewritten whenever a guest opens
- * it.
+ * looks, to which the preload sends those paths. Files start empty, and are written when a guest opens them.
  */
 #pragma once
 

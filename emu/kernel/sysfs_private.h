@@ -12,7 +12,8 @@ struct attribute {
     uint64_t inode;
     char *path; /* In the tree, whose folder is `root`. */
     int root;
-    attribute_show *show; /* NULL if it never changes. */
+    attribute_show *show; /* NULL if it never changes, and is `text`. */
+    char *text;
     struct emu *emu;
     uint32_t port;
     unsigned index;

@@ -44,14 +44,14 @@ static int create(struct tree *tree, const char *path, mode_t mode)
     return fd;
 }
 
-/* Takes `path`. */
-static void add_file(struct tree *tree, char *path, const char *text, struct attribute attribute)
+/* Takes `path`, and the attribute's text. */
+static void add_file(struct tree *tree, char *path, struct attribute attribute)
 {
     struct stat status = {0};
     int fd = create(tree, path, ATTRIBUTE_MODE);
 
     if (fd >= 0) {
-        check(tree, fstat(fd, &status) == 0 && (!text[0] || write(fd, text, strlen(text)) > 0));
+        check(tree, fstat(fd, &status) == 0);
         close(fd);
     }
     attribute.inode = status.st_ino;
@@ -65,22 +65,19 @@ static void add_file(struct tree *tree, char *path, const char *text, struct att
 G_GNUC_PRINTF(4, 5)
 static void add_text(struct tree *tree, const char *folder, const char *name, const char *format, ...)
 {
-    g_autoptr(GString) text = g_string_new(NULL);
     va_list arguments;
 
     va_start(arguments, format);
-    g_string_vprintf(text, format, arguments);
+    add_file(tree, g_build_filename(folder, name, NULL),
+             (struct attribute){.text = g_strdup_vprintf(format, arguments)});
     va_end(arguments);
-    if (text->len)
-        g_string_append_c(text, '\n');
-    add_file(tree, g_build_filename(folder, name, NULL), text->str, (struct attribute){0});
 }
 
 static void add_attributes(struct tree *tree, const char *folder, const struct attribute_kind *kind,
                            uint32_t port)
 {
     for (; kind->name; kind++)
-        add_file(tree, g_build_filename(folder, kind->name, NULL), "",
+        add_file(tree, g_build_filename(folder, kind->name, NULL),
                  (struct attribute){.show = kind->show, .port = port, .index = kind->index});
 }
 
@@ -88,7 +85,7 @@ static void add_table(struct tree *tree, const char *folder, const char *name, a
                       uint32_t port, unsigned entries)
 {
     for (unsigned index = 0; index < entries; index++)
-        add_file(tree, g_strdup_printf("%s/%s/%u", folder, name, index), "",
+        add_file(tree, g_strdup_printf("%s/%s/%u", folder, name, index),
                  (struct attribute){.show = show, .port = port, .index = index});
 }
 

@@ -18,7 +18,8 @@ static const char *name_of(const struct host_interface *interface)
 
 static const struct host_interface *find_name(const char *name)
 {
-    const struct host_table *table = name ? run_hosts() : NULL;
+    /* Dumps do have adapters that call their host so. */
+    const struct host_table *table = name && strcasecmp(name, "localhost") != 0 ? run_hosts() : NULL;
 
     for (uint32_t host = 0; table && host < table->host_count; host++)
         if (strcasecmp(name, table->hosts[host].name) == 0)

@@ -36,9 +36,9 @@ run fauxband run -- sh -c 'sleep 0.1; touch first' ::: test -e first
 run fauxband run --grace 0 -- sleep 60 ::: echo second
 expect_equal "$(<out)" "node1: second"
 
-# Hosts are taken in order, around those that are named.
-run fauxband run -- hostname ::: @node0 hostname ::: hostname
-expect_equal "$(sort out | xargs)" "node0: node0 node1: node1 node2: node2"
+# Hosts are taken in order, past those that earlier commands have.
+run fauxband run -- echo a ::: @node0 echo b ::: @node1 echo c ::: echo d
+expect_equal "$(sort out | xargs)" "node0: a node0: b node1: c node2: d"
 
 # A lone command's streams are untouched. Of several, lines are prefixed and the last has the input.
 printf 'a\0b' >bytes

@@ -1,5 +1,6 @@
 /* fauxband on and fauxband ssh: this process becomes a command on another host. */
 #include "emu/kernel/shared/host_table.h"
+#include "emu/server/protocol.h"
 #include "fabric/base/input_error.h"
 #include "tools/fauxband/command.h"
 #include "tools/fauxband/run/environment.h"
@@ -27,8 +28,8 @@ static uint32_t find_host(const struct host_table *table, const char *name)
              interface < host_table_interfaces(table) + table->interface_count; interface++)
             if (interface->node_guid == guid || interface->port_guid == guid)
                 return interface->host;
-    if (strcmp(name, "localhost") == 0)
-        return find_host(table, g_get_host_name());
+    if (strcmp(name, "localhost") == 0 && g_getenv(ENV_HOST))
+        return (uint32_t)g_ascii_strtoull(g_getenv(ENV_HOST), NULL, 10);
     return TOPO_NONE;
 }
 
@@ -41,8 +42,9 @@ static int become(const char *fabric_name, const char *host_name, char **argv)
 
     if (!table)
         return refuse_error(error);
-    uint32_t host = find_host((const void *)g_mapped_file_get_contents(table), host_name);
-    if (host == TOPO_NONE)
+    const struct host_table *hosts = (const void *)g_mapped_file_get_contents(table);
+    uint32_t host = find_host(hosts, host_name);
+    if (host >= hosts->host_count)
         return refuse("the fabric has no host '%s'", host_name);
     guest_exec(folder, argv, guest_environment(folder, host));
 }

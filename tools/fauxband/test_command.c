@@ -173,8 +173,7 @@ int test_main(int argc, char **argv)
     int job_count = (int)g_get_num_processors();
     const GOptionEntry options[] = {
         {"junit", 0, 0, G_OPTION_ARG_FILENAME, &junit_path, "Write the results as JUnit XML", "FILE"},
-        {"jobs", 'j', 0, G_OPTION_ARG_INT, &job_count, "How many to run at once (one for each processor)",
-         "N"},
+        {"jobs", 0, 0, G_OPTION_ARG_INT, &job_count, "How many to run at once (one for each processor)", "N"},
         {NULL},
     };
     g_autoptr(GArray) loaded = g_array_new(false, false, sizeof(struct test_case));

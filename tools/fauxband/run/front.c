@@ -15,38 +15,33 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static bool is_named_host(const struct run *run, uint32_t host)
+static bool is_taken(const struct run *run, unsigned earlier_commands, uint32_t host)
 {
-    for (unsigned i = 0; i < run->plan->commands->len; i++)
-        if (run->commands[i].plan->host && run->commands[i].result->host == host)
+    for (unsigned i = 0; i < earlier_commands; i++)
+        if (run->result.commands[i].host == host)
             return true;
     return false;
 }
 
 static bool assign_hosts(struct run *run, GError **error)
 {
-    unsigned count = run->plan->commands->len;
     uint32_t next_host = 0;
 
-    for (unsigned i = 0; i < count; i++) {
+    for (unsigned i = 0; i < run->plan->commands->len; i++) {
         struct command *command = &run->commands[i];
 
         *command = (struct command){run, run->plan->commands->pdata[i], &run->result.commands[i]};
         const char *name = command->plan->host;
-        if (name && (command->result->host = topology_find_host(run->topology, name)) == TOPO_NONE)
+        while (!name && is_taken(run, i, next_host))
+            next_host++;
+        command->result->host = name ? topology_find_host(run->topology, name) : next_host;
+        if (command->result->host < run->topology->host_count)
+            continue;
+        if (name)
             return input_error(error, "the topology has no host '%s'", name) ||
                    plan_blame(run->plan, name, error);
-    }
-    for (unsigned i = 0; i < count; i++) {
-        if (run->commands[i].plan->host)
-            continue;
-        while (is_named_host(run, next_host))
-            next_host++;
-        if (next_host >= run->topology->host_count)
-            return input_error(error,
-                               "too few hosts: the topology has %u, and none is left for command %u (%s)",
-                               run->topology->host_count, i + 1, run->commands[i].plan->argv[0]);
-        run->commands[i].result->host = next_host++;
+        return input_error(error, "too few hosts: the topology has %u, and none is left for command %u (%s)",
+                           run->topology->host_count, i + 1, command->plan->argv[0]);
     }
     return true;
 }

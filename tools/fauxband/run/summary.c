@@ -4,6 +4,7 @@
 #include "tools/fauxband/command.h"
 #include "tools/fauxband/run/run.h"
 
+#include <infiniband/verbs.h>
 #include <inttypes.h>
 
 enum {
@@ -13,6 +14,14 @@ enum {
 static const char *plural(uint64_t count)
 {
     return count == 1 ? "" : "s";
+}
+
+/* Healthy programs cause these. */
+static bool is_routine(const struct journal_entry *entry)
+{
+    return entry->kind == JOURNAL_EVENT &&
+           (entry->code == IBV_EVENT_COMM_EST || entry->code == IBV_EVENT_SQ_DRAINED ||
+            entry->code == IBV_EVENT_SRQ_LIMIT_REACHED || entry->code == IBV_EVENT_QP_LAST_WQE_REACHED);
 }
 
 static void append_journal(const struct journal *journal, GString *text)
@@ -29,6 +38,8 @@ static void append_journal(const struct journal *journal, GString *text)
     for (unsigned i = 0; i < journal->entries->len; i++) {
         const struct journal_entry *entry = journal->entries->pdata[i];
 
+        if (is_routine(entry))
+            continue;
         if (shown[entry->kind]++ >= SHOWN_PER_KIND)
             left_out[entry->kind] += entry->count;
         else if (entry->count > 1 && entry->kind != JOURNAL_NOTE)

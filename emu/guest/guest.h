@@ -125,3 +125,5 @@ ssize_t guest_file_read(struct guest_file *file, int fd, void *buffer, size_t by
  */
 int uverbs_open(unsigned index, int flags);
 int ucma_open(unsigned index, int flags);
+int umad_open(unsigned index, int flags);
+int issm_open(unsigned index, int flags);

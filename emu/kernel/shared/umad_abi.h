@@ -29,7 +29,7 @@ enum umad_op {
 /* For umad and issm. Opening umad replies with struct umad_opened and the eventfd. */
 struct umad_open {
     uint32_t index;
-    bool nonblocking;
+    uint32_t nonblocking;
 };
 
 struct umad_opened {

@@ -148,6 +148,8 @@ int hca_create_cq(struct hca_context *context, const struct cq_spec *spec, uint3
 
     if (spec->depth < 1 || spec->depth > HCA_MAX_CQE)
         return -EINVAL;
+    if (!may_pin(context, pinned_cq_bytes(spec->depth), "CQ"))
+        return -ENOMEM;
     struct hca_cq *cq = object_new(context, OBJECT_CQ, sizeof(*cq));
     if (!cq)
         return -ENOMEM;
@@ -199,6 +201,8 @@ int hca_resize_cq(struct hca_context *context, uint32_t handle, uint32_t depth)
 
     if (!cq || depth < 1 || depth > HCA_MAX_CQE)
         return -EINVAL;
+    if (!may_pin(context, pinned_cq_bytes(depth), "resized CQ"))
+        return -ENOMEM;
     lock_both(cq, &consumer, &producer);
     int error = producer->pushed - consumer->taken > depth ? -EINVAL : 0;
     /* Staged bytes may have taken all the room that the old depth left over. */

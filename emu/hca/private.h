@@ -164,6 +164,14 @@ void paths_settle(struct hca *hca);
 /* For a UD request: refreshes its address handle's route. */
 bool ah_refresh(struct hca_qp *qp, uint32_t handle);
 
+/* memlock.c */
+
+uint64_t pinned_pages_bytes(uint64_t address, uint64_t bytes);
+uint64_t pinned_ring_bytes(const struct ring *ring);
+uint64_t pinned_cq_bytes(uint32_t depth);
+/* Whether the context's process may lock that much more. `what` is such as "region". */
+bool may_pin(const struct hca_context *asker, uint64_t bytes, const char *what);
+
 /* srq.c */
 
 void srq_reach_limit(struct hca *hca, uint32_t slot);

@@ -285,6 +285,8 @@ int hca_create_qp(struct hca_context *context, const struct qp_spec *spec, uint3
     ring_plan_send(&sq, spec->cap.max_send_wr, spec->cap.max_send_sge, spec->cap.max_inline_data);
     if (!srq)
         ring_plan_receive(&rq, spec->cap.max_recv_wr, spec->cap.max_recv_sge);
+    if (!may_pin(context, pinned_ring_bytes(&sq) + pinned_ring_bytes(&rq), "QP"))
+        return -ENOMEM;
     struct hca_qp *qp = ring_alloc(hca, &sq) && (srq || ring_alloc(hca, &rq))
                             ? object_new(context, OBJECT_QP, sizeof(*qp))
                             : NULL;

@@ -77,6 +77,9 @@ int hca_register(struct hca_context *context, const struct region_spec *spec, ui
         (needs_local_write(spec->access) && !(spec->access & IBV_ACCESS_LOCAL_WRITE)) ||
         spec->address + spec->bytes < spec->address || spec->iova + spec->bytes < spec->iova)
         return -EINVAL;
+    if (!(spec->access & IBV_ACCESS_ON_DEMAND) &&
+        !may_pin(context, pinned_pages_bytes(spec->address, spec->bytes), "region"))
+        return -ENOMEM;
     return key_new(context, OBJECT_REGION,
                    (struct key){.pd = spec->pd,
                                 .access = spec->access,

@@ -19,6 +19,8 @@ int hca_create_srq(struct hca_context *context, uint32_t pd_handle, const struct
     if (!pd || !attr->max_wr || attr->max_wr >= HCA_MAX_WR || attr->max_sge > HCA_MAX_SGE)
         return -EINVAL;
     ring_plan_receive(&ring, attr->max_wr, attr->max_sge);
+    if (!may_pin(context, pinned_ring_bytes(&ring), "shared receive queue"))
+        return -ENOMEM;
     struct hca_srq *srq = ring_alloc(hca, &ring) ? object_new(context, OBJECT_SRQ, sizeof(*srq)) : NULL;
     if (!srq) {
         ring_free(hca, &ring);

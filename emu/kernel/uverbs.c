@@ -2,6 +2,7 @@
 #include "emu/kernel/uverbs.h"
 
 #include "emu/kernel/uverbs_private.h"
+#include "fabric/base/input_error.h"
 
 enum command_flag {
     WORKS_WHEN_REMOVED = 1 << 0, /* A program must be able to clean up after its adapter has gone. */
@@ -59,6 +60,41 @@ static struct uverbs *uverbs_of(struct service *service)
     return container_of(service, struct uverbs, service);
 }
 
+/* The verbs that open a file, and so are not in the table. */
+#define OPEN_DEVICE "open_device"
+#define CREATE_CHANNEL "create_comp_channel"
+
+static bool check_fault(struct fault_handler *handler, const struct fault *fault, GError **error)
+{
+    g_autoptr(GPtrArray) names = g_ptr_array_new();
+
+    g_ptr_array_add(names, OPEN_DEVICE);
+    g_ptr_array_add(names, CREATE_CHANNEL);
+    for (const struct command_row *row = commands; row < commands + UVERBS_OPS; row++)
+        if (row->name && !g_ptr_array_find_with_equal_func(names, row->name, g_str_equal, NULL))
+            g_ptr_array_add(names, (char *)row->name);
+    if (!fault->spec.word || g_ptr_array_find_with_equal_func(names, fault->spec.word, g_str_equal, NULL))
+        return true;
+
+    g_ptr_array_add(names, NULL);
+    g_autofree char *list = g_strjoinv(", ", (char **)names->pdata);
+    return input_error(error, "there is no control verb called '%s'; there are %s", fault->spec.word, list);
+}
+
+/* The negative errno that a fault has this call fail with, or 0. */
+static int injected_error(struct emu *emu, const struct request *request, const char *verb)
+{
+    uint32_t host = request->caller->process->host;
+    const struct fault *fault = faults_strike(emu->faults, FAULT_FAIL_CALL, host, verb);
+
+    if (!fault)
+        return 0;
+    journal_add(emu->journal, JOURNAL_NOTE, host, 0, "%s: %s failed with %s (fault %u)",
+                emu->topology->hosts[host].name, verb, strerrorname_np((int)fault->spec.value),
+                fault->number);
+    return -(int)fault->spec.value;
+}
+
 static int64_t on_call(struct service *service, struct request *request)
 {
     struct uverbs *uverbs = uverbs_of(service);
@@ -74,11 +110,14 @@ static int64_t on_call(struct service *service, struct request *request)
         return -ENOSPC;
     if (fabric_node(&uverbs->emu->arena, file->node)->removed && !(row->flags & WORKS_WHEN_REMOVED))
         return -EIO;
+    int error = injected_error(uverbs->emu, request, row->name);
+    if (error)
+        return error;
 
     struct uverbs_reply *reply = memset(request->out, 0, sizeof(*reply));
     memcpy(in, request->in, MIN(request->in_bytes, sizeof(in)));
-    int error = row->handle(&(struct command){uverbs, file, file->context, hca_get_tables(uverbs->emu->hca),
-                                              request, in, request->op & UVERBS_EXTENDED, reply});
+    error = row->handle(&(struct command){uverbs, file, file->context, hca_get_tables(uverbs->emu->hca),
+                                          request, in, request->op & UVERBS_EXTENDED, reply});
     request->out_bytes = offsetof(struct uverbs_reply, core) + reply->core_bytes;
     return error;
 }
@@ -113,8 +152,11 @@ static int on_open(struct service *service, struct request *request)
 
     if (!open)
         return -EINVAL;
-    int error = open->is_channel ? open_channel(emu, request, &file)
-                                 : open_device(emu, request, open->adapter, &file);
+    int error = injected_error(emu, request, open->is_channel ? CREATE_CHANNEL : OPEN_DEVICE);
+    if (error)
+        return error;
+    error = open->is_channel ? open_channel(emu, request, &file)
+                             : open_device(emu, request, open->adapter, &file);
     if (!error)
         request->file->state = g_memdup2(&file, sizeof(file));
     return error;
@@ -135,6 +177,10 @@ struct uverbs *uverbs_new(struct emu *emu)
 
     *uverbs = (struct uverbs){{on_open, on_call, on_release}, emu, provider_make_cq_ring(&emu->arena)};
     service_register(emu, SERVICE_UVERBS, &uverbs->service);
+    uverbs->fault_handler.check = check_fault;
+    faults_handle(emu->faults, FAULT_FAIL_CALL, &uverbs->fault_handler);
+    faults_handle(emu->faults, FAULT_MEMLOCK, &uverbs->fault_handler);
+    faults_handle(emu->faults, FAULT_PATH_MTU, &uverbs->fault_handler);
     return uverbs;
 }
 

@@ -3,6 +3,7 @@
 #include "emu/hca/hca.h"
 #include "emu/kernel/shared/uverbs_calls.h"
 #include "emu/server/service.h"
+#include "fabric/fault/faults.h"
 
 #include <errno.h>
 #include <rdma/ib_user_verbs.h>
@@ -16,6 +17,7 @@ struct uverbs {
     struct service service;
     struct emu *emu;
     uint64_t dummy_cq_ring;
+    struct fault_handler fault_handler;
 };
 
 /* A device, or a completion channel. */

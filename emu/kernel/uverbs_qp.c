@@ -4,9 +4,10 @@
 /* The members that a struct ibv_qp_attr has under the same name in both the modify and the query command. */
 #define QP_ATTRIBUTES(X)                                                                                     \
     X(qkey)                                                                                                  \
-    X(rq_psn) X(sq_psn) X(dest_qp_num) X(qp_access_flags) X(pkey_index) X(alt_pkey_index) X(qp_state)        \
-        X(cur_qp_state) X(path_mtu) X(path_mig_state) X(max_rd_atomic) X(max_dest_rd_atomic)                 \
-            X(min_rnr_timer) X(port_num) X(timeout) X(retry_cnt) X(rnr_retry) X(alt_port_num) X(alt_timeout)
+    X(rq_psn)                                                                                                \
+    X(sq_psn) X(dest_qp_num) X(qp_access_flags) X(pkey_index) X(alt_pkey_index) X(qp_state) X(cur_qp_state)  \
+        X(path_mtu) X(path_mig_state) X(max_rd_atomic) X(max_dest_rd_atomic) X(min_rnr_timer) X(port_num)    \
+            X(timeout) X(retry_cnt) X(rnr_retry) X(alt_port_num) X(alt_timeout)
 
 /* Linux has two layouts of an address, which differ in where the global route's members stand. */
 #define ADDRESS_FROM(local, global)                                                                          \
@@ -97,6 +98,14 @@ int uverbs_create_qp(struct command *command)
     return 0;
 }
 
+static enum ibv_mtu limit_path_mtu(const struct command *command, enum ibv_mtu mtu)
+{
+    const struct fault *fault = faults_exceed(command->uverbs->emu->faults, FAULT_PATH_MTU,
+                                              command->request->caller->process->host, mtu_bytes(mtu));
+
+    return fault ? mtu_from_bytes(fault->spec.value) : mtu;
+}
+
 int uverbs_modify_qp(struct command *command)
 {
     const struct ib_uverbs_modify_qp *in = command->in;
@@ -112,6 +121,8 @@ int uverbs_modify_qp(struct command *command)
     if (command->extended)
         core_response(command, struct ib_uverbs_ex_modify_qp_resp)->response_length =
             sizeof(struct ib_uverbs_ex_modify_qp_resp);
+    if (in->attr_mask & IBV_QP_PATH_MTU && attr.path_mtu <= IBV_MTU_4096)
+        attr.path_mtu = limit_path_mtu(command, attr.path_mtu);
     return hca_modify_qp(command->context, in->qp_handle, &attr, in->attr_mask);
 }
 

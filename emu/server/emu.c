@@ -105,3 +105,10 @@ void emu_free(struct emu *emu)
     arena_destroy(&emu->arena);
     g_free(emu);
 }
+
+void emu_start_faults(struct emu *emu)
+{
+    faults_start(emu->faults);
+    if (emu->sm)
+        sm_catch_up(emu->sm);
+}

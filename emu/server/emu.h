@@ -42,3 +42,6 @@ struct emu {
 /* Borrows the topology. Parts are made in the order of the members above, and freed in reverse. */
 struct emu *emu_new(const struct topology *topology, const struct emu_options *options, GError **error);
 void emu_free(struct emu *emu);
+
+/* Time starts for the faults. Those that are there from the start have had their effect when it returns. */
+void emu_start_faults(struct emu *emu);

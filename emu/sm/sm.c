@@ -186,15 +186,17 @@ static void on_sweep_due(struct timer *timer)
 
 static void sweep_soon(struct sm *sm)
 {
-    /* A fault that is there from the start is dealt with before any program runs. */
     if (!timer_running(&sm->sweep_timer))
-        timer_start(sm->emu->clock, &sm->sweep_timer, clock_now_ns(sm->emu->clock) ? SWEEP_DELAY_NS : 0);
+        timer_start(sm->emu->clock, &sm->sweep_timer, SWEEP_DELAY_NS);
 }
 
 static void on_port_changed(struct fabric_observer *observer, uint32_t port, unsigned changes)
 {
-    if (changes & PORT_CHANGED_LINK)
-        sweep_soon(container_of(observer, struct sm, observer));
+    struct sm *sm = container_of(observer, struct sm, observer);
+    bool renumbered = changes & PORT_CHANGED_LID && fabric_port(sm->arena, port)->lid != sm->ports[port].lid;
+
+    if (changes & PORT_CHANGED_LINK || (renumbered && sm_manages(sm, port)))
+        sweep_soon(sm);
 }
 
 void sm_yield(struct sm *sm, uint32_t port, bool other_runs)

@@ -12,6 +12,9 @@
 struct sm *sm_new(struct emu *emu, GError **error);
 void sm_free(struct sm *sm);
 
+/* Carries out at once a sweep that is pending. */
+void sm_catch_up(struct sm *sm);
+
 /* While another manager runs on `port`, this one leaves that port's subnet alone. */
 void sm_yield(struct sm *sm, uint32_t port, bool other_runs);
 

@@ -58,8 +58,6 @@ static inline bool sm_sits_at(const struct sm *sm, uint32_t port)
     return sm->ports[port].seat == port && !sm->outages;
 }
 
-/* Sweeps now if a sweep is due, so that what follows sees the cables as they are. */
-void sm_catch_up(struct sm *sm);
 ib_sm_info_t sm_info(struct sm *sm, uint32_t seat);
 
 /* lids.c: gives every cabled end port a LID, and keeps those that it or the topology had where it can. */

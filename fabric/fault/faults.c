@@ -225,6 +225,7 @@ const struct fault *faults_add(struct faults *faults, const char *text, GError *
     if (fault->spec.probability < 1)
         armed->rng = stream_of(faults, fault->text);
     g_ptr_array_add(faults->all, armed);
+    faults->kinds_present |= 1U << fault->spec.kind;
     if (faults->started)
         arm(armed);
     return fault;
@@ -264,6 +265,8 @@ char *fault_explain_unfired(const struct fault *fault)
         g_string_append_printf(text, "there were only %" PRIu64 " such %s", armed->occasions, noun);
     else if (acts_on_packets(fault->spec.kind))
         g_string_append(text, "no such packet crossed while it was in force");
+    else if (fault->spec.kind == FAULT_MEMLOCK || fault->spec.kind == FAULT_PATH_MTU)
+        g_string_append(text, "no program asked for more");
     else
         g_string_append(text, "it found nothing to act on");
     return g_string_free(text, false);
@@ -274,12 +277,17 @@ void faults_handle(struct faults *faults, enum fault_kind kind, struct fault_han
     faults->handlers[kind] = handler;
 }
 
+bool faults_have(const struct faults *faults, enum fault_kind kind)
+{
+    return faults->kinds_present & 1U << kind;
+}
+
 static const struct fault *strike(struct faults *faults, enum fault_kind kind, uint32_t host,
                                   const char *word, uint64_t amount)
 {
     const struct fault *first = NULL;
 
-    for (unsigned i = 0; i < faults->all->len; i++) {
+    for (unsigned i = 0; faults_have(faults, kind) && i < faults->all->len; i++) {
         struct armed_fault *armed = faults->all->pdata[i];
         const struct fault *fault = &armed->fault;
 

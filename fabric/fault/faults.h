@@ -55,7 +55,10 @@ void faults_handle(struct faults *faults, enum fault_kind kind, struct fault_han
 const struct fault *faults_strike(struct faults *faults, enum fault_kind kind, uint32_t host,
                                   const char *word);
 
-/* The same for a limit: a fault strikes only if `amount` is more than its spec.value. */
+/* Whether there is any fault of that kind, in force or not. */
+bool faults_have(const struct faults *faults, enum fault_kind kind);
+
+/* As faults_strike(), for a limit: a fault strikes only if `amount` is more than its spec.value. */
 const struct fault *faults_exceed(struct faults *faults, enum fault_kind kind, uint32_t host,
                                   uint64_t amount);
 

@@ -40,6 +40,7 @@ struct faults {
     bool started;
     uint64_t start_ns;
     GPtrArray *all;
+    uint32_t kinds_present; /* A bit for each. */
     GPtrArray *networks;
     struct fault_handler *handlers[FAULT_KINDS];
     struct call_witness *call_witness;

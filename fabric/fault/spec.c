@@ -34,12 +34,13 @@ static const struct {
     [FAULT_DELAY] = {KIND("delay", " SPAN " WHICH_PACKETS)},
     [FAULT_LID_CHANGE] = {KIND("lid-change", " PORT [to LID]"), .permanent = true},
     [FAULT_PKEY] = {KIND("pkey", " PORT to P_KEY")},
-    [FAULT_MTU] = {KIND("mtu", " PORT to BYTES")},
+    [FAULT_MTU] = {KIND("mtu", " PORT to MTU")},
     [FAULT_REMOVE_DEVICE] = {KIND("remove-device", " ADAPTER"), .permanent = true},
     [FAULT_SM_DOWN] = {KIND("sm-down", "")},
     [FAULT_SA_OVERLOAD] = {KIND("sa-overload", " [P%]")},
     [FAULT_KILL] = {KIND("kill", " HOST"), .permanent = true},
     [FAULT_MEMLOCK] = {KIND("memlock", " BYTES [on HOST]")},
+    [FAULT_PATH_MTU] = {KIND("path-mtu", " MTU on HOST")},
     [FAULT_FAIL_CALL] = {KIND("fail", " [P%] VERB [call NTH] [with ERRNO] [on HOST]")},
     [FAULT_LATE_DMA] = {KIND("late-dma", " [P%] by SPAN [on HOST]")},
     [FAULT_STALL] = {KIND("stall", " [P%] by SPAN [on HOST]")},
@@ -90,6 +91,13 @@ static bool parse_errno(const char *word, uint64_t *value, GError **error)
         if (g_strcmp0(word, strerrorname_np((int)*value)) == 0)
             return true;
     return input_error(error, "'%s' is not an error name such as ENOMEM or EIO", word);
+}
+
+static bool parse_mtu(const char *word, uint64_t *bytes, GError **error)
+{
+    if (!size_parse(word, bytes, NULL) || *bytes < 256 || *bytes > 2048 || *bytes & (*bytes - 1))
+        return input_error(error, "'%s' is not 256, 512, 1024 or 2048", word);
+    return true;
 }
 
 static bool parse_bound(const char *word, bool lower, struct fault_spec *spec, GError **error)
@@ -144,6 +152,8 @@ static bool parse_value(const char *slot, const char *word, struct fault_spec *s
         return parse_number(word, 1, 0xffff, &spec->value, error);
     if (is(slot, "BYTES"))
         return size_parse(word, &spec->value, error);
+    if (is(slot, "MTU"))
+        return parse_mtu(word, &spec->value, error);
     if (is(slot, "ERRNO"))
         return parse_errno(word, &spec->value, error);
     if (is(slot, "MIN_BYTES") || is(slot, "MAX_BYTES"))

@@ -25,6 +25,7 @@ enum fault_kind {
     FAULT_SA_OVERLOAD,
     FAULT_KILL,
     FAULT_MEMLOCK,
+    FAULT_PATH_MTU,
     FAULT_FAIL_CALL,
     FAULT_LATE_DMA,
     FAULT_STALL,

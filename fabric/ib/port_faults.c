@@ -3,8 +3,6 @@
 #include "fabric/base/input_error.h"
 #include "fabric/ib/private.h"
 
-#include <infiniband/verbs.h>
-
 /* One fault in force, and what it has displaced. */
 struct change {
     const struct fault *fault;
@@ -29,14 +27,6 @@ static struct change *change_at(const struct port_faults *port_faults, unsigned 
     return port_faults->changes->pdata[index];
 }
 
-static uint8_t mtu_code(uint64_t bytes)
-{
-    for (uint8_t code = IBV_MTU_256; code <= IBV_MTU_4096; code++)
-        if (bytes == 128U << code)
-            return code;
-    return 0;
-}
-
 static bool lid_is_free(const struct fabric *fabric, unsigned lid, uint8_t lmc)
 {
     for (uint32_t index = 0; index < fabric->state->port_count; index++) {
@@ -59,9 +49,8 @@ static bool check(struct fault_handler *handler, const struct fault *fault, GErr
     if (fault->port == TOPO_NONE || fabric->ports[fault->port].peer == IB_NONE)
         return input_error(error, "'%s' is not one port with a cable", spec->target);
     if (spec->kind == FAULT_MTU)
-        return (mtu_code(spec->value) && spec->value < fabric->network.max_payload_bytes) ||
-               input_error(error, "the MTU must be 256, 512, 1024 or 2048, and less than the fabric's %u",
-                           fabric->network.max_payload_bytes);
+        return spec->value < fabric->network.max_payload_bytes ||
+               input_error(error, "the MTU is only %u as it is", fabric->network.max_payload_bytes);
     if (fabric->roce)
         return input_error(error, "RoCE has no %s", spec->kind == FAULT_PKEY ? "partitions" : "LIDs");
     if (node_of(fabric, fault->port)->is_switch)
@@ -142,7 +131,8 @@ static void update_mtu(struct port_faults *port_faults, uint32_t port)
     for (size_t i = 0; i < G_N_ELEMENTS(ends) && ends[i] != IB_NONE; i++) {
         struct port_info *info = &fabric->ports[ends[i]];
 
-        info->mtu = info->mtu_cap = mtu_code(newest ? newest->spec.value : fabric->network.max_payload_bytes);
+        info->mtu = info->mtu_cap =
+            mtu_from_bytes(newest ? newest->spec.value : fabric->network.max_payload_bytes);
         fabric_port_changed(fabric, ends[i], 0);
     }
 }

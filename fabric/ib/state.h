@@ -46,6 +46,12 @@ enum port_phys_state {
     PHYS_LINK_UP
 };
 
+/* The enum ibv_mtu for a power of two from 256 to 4096. */
+static inline uint8_t mtu_from_bytes(uint64_t bytes)
+{
+    return (uint8_t)(__builtin_ctzll(bytes) - 7);
+}
+
 /* The bits of PortInfo:LinkWidthActive. */
 static inline uint8_t link_width_bit(unsigned lanes)
 {

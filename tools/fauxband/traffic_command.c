@@ -1,4 +1,5 @@
 /* fauxband traffic */
+#include "emu/sm/sm.h"
 #include "fabric/base/input_error.h"
 #include "fabric/base/size.h"
 #include "fabric/capture/capture.h"
@@ -8,6 +9,8 @@
 #include "tools/fauxband/traffic/traffic.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
 
 enum {
     STATUS_INCOMPLETE = 1,
@@ -24,6 +27,7 @@ struct job {
     gboolean json, each_flow;
     struct pattern pattern;
     int64_t deadline_us;
+    FILE *out;
 };
 
 static bool make_pattern(void *context, const struct topology *topology, GError **error)
@@ -43,6 +47,8 @@ static bool start_faults(const struct job *job, struct emu *emu, GError **error)
     for (unsigned i = 0; i < job->faults->len; i++)
         if (!faults_add(emu->faults, job->faults->pdata[i], error))
             return false;
+    if (emu->sm)
+        sm_catch_up(emu->sm);
     return true;
 }
 
@@ -72,14 +78,12 @@ static int apply_load(struct job *job, struct emu *emu)
     report.before = reset_counters(emu);
     if (!start_faults(job, emu, &error))
         return refuse_error(error);
-    while (clock_step(emu->clock, clock_now_ns(emu->clock)))
-        ;
 
     struct load_result result =
         load_run(emu, &job->pattern, &(struct load_options){(uint8_t)job->qp_timeout, job->deadline_us});
     report.duration_ns = result.duration_ns;
-    (job->json ? report_as_json : report_as_text)(&report, stdout);
-    if (fflush(stdout))
+    (job->json ? report_as_json : report_as_text)(&report, job->out);
+    if (fflush(job->out))
         return refuse("cannot write the report: %s", g_strerror(errno));
 
     if (!job->plan->quiet && emu->journal->entries->len)
@@ -98,6 +102,19 @@ static int apply_load(struct job *job, struct emu *emu)
 static int after_commands(void *context, const struct run_result *result)
 {
     return result->status ? run_report(result) : apply_load(context, result->emu);
+}
+
+/* What the commands print goes to standard error, so that the report stands alone. */
+static int with_commands(struct job *job)
+{
+    job->out = fdopen(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0), "w");
+    if (!job->out || dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
+        return refuse("cannot keep standard output for the report: %s", g_strerror(errno));
+
+    int status = run_execute(
+        job->plan, &(struct run_hooks){.check = make_pattern, .judge = after_commands, .context = job});
+    fclose(job->out);
+    return status;
 }
 
 static int without_commands(struct job *job)
@@ -155,15 +172,15 @@ static bool read_arguments(struct job *job, int argc, char **argv, GError **erro
 int traffic_main(int argc, char **argv)
 {
     g_autoptr(run_plan) plan = plan_new();
-    struct job job = {plan, g_ptr_array_new_with_free_func(g_free), .qp_timeout = DEFAULT_QP_TIMEOUT};
+    struct job job = {plan, g_ptr_array_new_with_free_func(g_free), .qp_timeout = DEFAULT_QP_TIMEOUT,
+                      .out = stdout};
     GError *error = NULL;
     int status;
 
     if (!read_arguments(&job, argc, argv, &error))
         status = refuse_error(error);
     else if (plan->commands->len)
-        status = run_execute(
-            plan, &(struct run_hooks){.check = make_pattern, .judge = after_commands, .context = &job});
+        status = with_commands(&job);
     else
         status = without_commands(&job);
     pattern_clear(&job.pattern);

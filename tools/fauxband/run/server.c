@@ -261,7 +261,7 @@ static void start(struct run *run)
         ;
     server_sync_clock(run->emu->server);
     run->result.start_ns = clock_now_ns(clock);
-    faults_start(run->emu->faults);
+    emu_start_faults(run->emu);
     run->serving = true;
     if (run->hooks->started)
         run->hooks->started(run->hooks->context, run->emu);

@@ -128,12 +128,25 @@ long sys_close_range(struct call *call)
     return result;
 }
 
+/* Such as a lock on coverage counts. Waiting for it must not show in the schedule. */
+static bool is_locked_from_outside(const struct call *call)
+{
+    struct flock lock = *(const struct flock *)call->arg[2];
+
+    return !kernel(SYS_fcntl, call->arg[0], F_GETLK, &lock) &&
+           (lock.l_type == F_UNLCK || (lock.l_pid >= 0 && !world_find_real_process(world, lock.l_pid)));
+}
+
 /* `attempt` is the form of the call that does not wait. */
 static long take_lock(struct call attempt)
 {
     long result;
 
     while ((result = pass(&attempt)) == -EAGAIN || result == -EACCES) {
+        if (attempt.number == SYS_fcntl && is_locked_from_outside(&attempt)) {
+            kernel(SYS_nanosleep, &(struct timespec){.tv_nsec = LOCK_RETRY_NS});
+            continue;
+        }
         if (signal_is_waiting())
             return -ERESTARTSYS;
         park(WAIT_FILE, (uint64_t)attempt.arg[0],

@@ -13,8 +13,7 @@ enum {
     SMALLEST_ENTRY_BYTES = 24
 };
 
-/* What follows `folder` in the path, or NULL. */
-static const char *below(const char *path, const char *folder)
+const char *below(const char *path, const char *folder)
 {
     size_t length = strlen(folder);
 
@@ -22,18 +21,26 @@ static const char *below(const char *path, const char *folder)
                                                                                         : NULL;
 }
 
+pid_t take_number(const char **path)
+{
+    const char *digit = *path + (**path == '/');
+    pid_t number = 0;
+
+    for (; *digit >= '0' && *digit <= '9' && number < INT_MAX / 20; digit++)
+        number = 10 * number + *digit - '0';
+    *path = digit;
+    return number && (!*digit || *digit == '/') ? number : -1;
+}
+
 /* Takes "/NUMBER" from the path, if that is a guest's id, and returns the kernel's. */
 static pid_t take_id(const char **path)
 {
-    const char *digit = *path + (**path == '/');
-    pid_t id = 0;
+    const char *rest = *path;
+    const struct guest_thread *thread = world_find_thread(world, take_number(&rest));
 
-    for (; *digit >= '0' && *digit <= '9' && id < INT_MAX / 20; digit++)
-        id = 10 * id + *digit - '0';
-    const struct guest_thread *thread = *digit && *digit != '/' ? NULL : world_find_thread(world, id);
     if (!thread)
         return 0;
-    *path = digit;
+    *path = rest;
     return thread->real_tid;
 }
 
@@ -68,50 +75,6 @@ const char *path_translate(const char *path, char buffer[PATH_MAX])
                    PATH_MAX
                ? buffer
                : path;
-}
-
-static int write_cpus(char *text, size_t room)
-{
-    int length = 0;
-
-    for (int cpu = 0; cpu < VIRTUAL_CPUS; cpu++)
-        length += snprintf(text + length, room - (size_t)length,
-                           "processor\t: %d\nmodel name\t: Fauxband seeded processor\ncpu MHz\t\t: %d.000\n"
-                           "physical id\t: 0\ncore id\t\t: %d\ncpu cores\t: %d\n"
-                           "flags\t\t: tsc constant_tsc nonstop_tsc rdtscp\n\n",
-                           cpu, TSC_TICKS_PER_NS * 1000, cpu, VIRTUAL_CPUS);
-    return length;
-}
-
-static int write_uuid(char *text, size_t room)
-{
-    uint16_t parts[8];
-
-    fill_random(parts, sizeof(parts));
-    return snprintf(text, room, "%04x%04x-%04x-4%03x-8%03x-%04x%04x%04x\n", parts[0], parts[1], parts[2],
-                    parts[3] >> 4, parts[4] >> 4, parts[5], parts[6], parts[7]);
-}
-
-/* Returns the length of the text, or 0 if the real file will do. */
-static int write_stand_in(const char *path, char *text, size_t room)
-{
-    if (strcmp(path, "/proc/cpuinfo") == 0)
-        return write_cpus(text, room);
-    if (strcmp(path, "/proc/sys/kernel/random/uuid") == 0)
-        return write_uuid(text, room);
-    if (strcmp(path, "/proc/uptime") == 0)
-        return snprintf(text, room, "%lu.00 0.00\n", clock_reading_ns(CLOCK_BOOTTIME) / NS_PER_S);
-    if (strcmp(path, "/proc/loadavg") == 0)
-        return snprintf(text, room, "0.00 0.00 0.00 1/1 %d\n", world->last_pid);
-    if (strcmp(path, "/proc/meminfo") == 0)
-        return snprintf(text, room,
-                        "MemTotal: %1$8lu kB\nMemFree: %1$8lu kB\nMemAvailable: %1$8lu kB\n"
-                        "HugePages_Total: 0\nHugePages_Free: 0\nHugepagesize: 2048 kB\n",
-                        VIRTUAL_MEMORY_BYTES >> 10);
-    const char *set = below(path, "/sys/devices/system/cpu");
-    if (set && (strcmp(set, "/online") == 0 || strcmp(set, "/possible") == 0 || strcmp(set, "/present") == 0))
-        return snprintf(text, room, "0-%d\n", VIRTUAL_CPUS - 1);
-    return 0;
 }
 
 /* Opening one blocks until its other end is open. A reader cannot see that, and waits for the first bytes. */
@@ -232,6 +195,8 @@ long sys_getdents(struct call *call)
     for (long offset = 0; offset < bytes;) {
         const struct dirent64 *entry = (const void *)(batch + offset);
         size_t place = count++;
+        if (strcmp(entry->d_name, "thread-self") == 0)
+            refuse("lists the machine's processes in /proc");
         for (; place && strcmp(sorted[place - 1]->d_name, entry->d_name) > 0; place--)
             sorted[place] = sorted[place - 1];
         sorted[place] = entry;

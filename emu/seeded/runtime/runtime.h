@@ -192,7 +192,13 @@ bool address_widen(struct sockaddr_un *real);
 void address_to_guest(long fd, const struct sockaddr_un *real, size_t real_bytes, void *address,
                       unsigned *bytes);
 
-/* paths.c and identity.c */
+/* paths.c, stand_ins.c and identity.c */
+/* What follows `folder` in the path, or NULL. */
+const char *below(const char *path, const char *folder);
+/* Takes "/NUMBER" from the path. Returns -1 if that is not how it starts. */
+pid_t take_number(const char **path);
+/* Returns the length of the text, or 0 if the real file will do. */
+int write_stand_in(const char *path, char *text, size_t room);
 const char *path_translate(const char *path, char buffer[PATH_MAX]);
 /* For the replay file, which has a hash of each program and library. */
 void note_code_file(const char *path);

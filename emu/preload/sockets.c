@@ -119,7 +119,9 @@ EXPORT int listen(int fd, int backlog)
     bind_if_unbound(fd, false);
     if (REAL(listen)(fd, backlog))
         return -1;
-    call_server(SERVICE_NET, NET_LISTENING, NULL, 0);
+    /* No other command could know such a port: it is a library talking to itself, as DAPL does. */
+    if (!address_is_localhost(&address))
+        call_server(SERVICE_NET, NET_LISTENING, NULL, 0);
     return 0;
 }
 

@@ -187,6 +187,18 @@ static bool brings_grh(const struct arrival *arrival)
     return arrival->qp->transport == TRANSPORT_UD && arrival->headers->has_grh;
 }
 
+/* On RoCE, ConnectX reports this in place of a service level. UCX needs it to read a datagram's GRH. */
+static uint8_t roce_packet_type(const struct headers *headers)
+{
+    enum {
+        IPV6 = 1,
+        IPV4 = 2,
+        UDP = 8
+    };
+
+    return UDP | (gid_is_ipv4(headers->grh.sgid) ? IPV4 : IPV6);
+}
+
 /* What goes into the buffers: a datagram's GRH, if it has one, and the payload. */
 static uint32_t placed_bytes(const struct arrival *arrival)
 {
@@ -383,7 +395,8 @@ static void complete_receive(struct arrival *arrival)
                         (brings_grh(arrival) ? IBV_WC_GRH : 0);
     completion->immediate = arrival->traits & (OP_HAS_IMM | OP_HAS_IETH) ? headers->immediate : 0;
     completion->src_qp = qp->transport == TRANSPORT_UD ? headers->src_qp : qp->dest_qp;
-    completion->sl = headers->sl;
+    completion->sl =
+        arrival->tables->fabric->roce && brings_grh(arrival) ? roce_packet_type(headers) : headers->sl;
     completion->pkey_index = qp->pkey_index;
     if (!arrival->tables->fabric->roce) {
         completion->slid = headers->slid;

@@ -12,6 +12,31 @@
 
 #define DEFAULTS_FILE "environment"
 
+static void add_open_mpi_settings(GString *lines)
+{
+    static const char *const settings[][2] = {
+        {"btl_tcp_if_include", "ib0"},
+        /* Debian's configuration rules UCX out. Empty values leave the choice to Open MPI, which prefers it.
+         */
+        {"pml", ""},
+        {"osc", ""},
+        /* Each host believes that it has all the machine's processors to itself. */
+        {"hwloc_base_binding_policy", "none"},
+        {"mpi_yield_when_idle", "1"},
+    };
+    g_autofree char *path = g_build_filename(g_get_home_dir(), ".openmpi", "mca-params.conf", NULL);
+    g_autofree char *users = NULL;
+
+    /* A variable would override the user's own file. */
+    g_file_get_contents(path, &users, NULL, NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(settings); i++) {
+        g_autofree char *assignment = g_strdup_printf("^[ \\t]*%s[ \\t]*=", settings[i][0]);
+
+        if (!users || !g_regex_match_simple(assignment, users, G_REGEX_MULTILINE | G_REGEX_RAW, 0))
+            g_string_append_printf(lines, "OMPI_MCA_%s=%s\n", settings[i][0], settings[i][1]);
+    }
+}
+
 /* Settings that stock middleware needs to accept our hosts. The user's own win. docs/hosts.md lists them. */
 static GString *default_settings(const struct run_plan *plan, const char *folder)
 {
@@ -19,7 +44,7 @@ static GString *default_settings(const struct run_plan *plan, const char *folder
 
     g_string_append_printf(lines, "OMPI_MCA_plm_rsh_agent=%s/bin/" SSH_ALIAS "\n", folder);
     g_string_append_printf(lines, "HYDRA_LAUNCHER_EXEC=%s/bin/" SSH_ALIAS "\n", folder);
-    g_string_append(lines, "OMPI_MCA_btl_tcp_if_include=ib0\n");
+    add_open_mpi_settings(lines);
     return lines;
 }
 

@@ -2,7 +2,7 @@
 #include "emu/hca/qp.h"
 
 #define TICK_NS (10 * NS_PER_MS)
-#define STAGING_PAUSE_NS (250 * NS_PER_MS)
+#define STAGING_PAUSE_NS (20 * NS_PER_MS)
 enum {
     QUIET_TICKS = 100
 };

@@ -94,6 +94,8 @@ static int64_t dispatch(struct connection *connection, const struct call_header 
     if (!connection->caller.process)
         return header->service == SERVICE_CORE && header->op == CORE_HELLO ? greet(connection, request)
                                                                            : -EPROTO;
+    if (header->service == SERVICE_CORE && header->op == CORE_CLOSED)
+        return files_release_if_closed(server, header->file);
     if (header->service == SERVICE_CORE)
         return header->op == CORE_MEMORY ? accept_memory(request) : -EPROTO;
 

@@ -59,7 +59,8 @@ static void on_lifeline(uv_poll_t *poll, int status, int events)
     server_sync_clock(open->watch.server);
     /* One-way calls made before the close come by another socket, and must not be overtaken. */
     connections_drain(open->watch.server, open->file.process);
-    file_release(open);
+    if (!uv_is_closing((uv_handle_t *)poll))
+        file_release(open);
 }
 
 int64_t files_open(struct server *server, struct service *service, struct request *request)
@@ -91,6 +92,15 @@ struct file *file_find(struct emu *emu, uint32_t id)
     struct open_file *open = g_hash_table_lookup(emu->server->files, GUINT_TO_POINTER(id));
 
     return open ? &open->file : NULL;
+}
+
+int files_release_if_closed(struct server *server, uint32_t id)
+{
+    struct open_file *open = g_hash_table_lookup(server->files, GUINT_TO_POINTER(id));
+
+    if (open && recv(open->watch.fd, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT) == 0)
+        file_release(open);
+    return 0;
 }
 
 void files_close(struct server *server)

@@ -38,6 +38,7 @@ enum {
 enum core_op {
     CORE_HELLO,  /* First on each connection: struct hello. Replies with the process's id and the arena. */
     CORE_MEMORY, /* struct memory_offer, with a /proc/self/mem descriptor. */
+    CORE_CLOSED, /* Releases the call's file now, if its last descriptor has been closed. */
 };
 
 struct hello {

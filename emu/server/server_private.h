@@ -37,4 +37,5 @@ void connections_drain(struct server *server, const struct process *process);
 void connections_close(struct server *server);
 
 int64_t files_open(struct server *server, struct service *service, struct request *request);
+int files_release_if_closed(struct server *server, uint32_t id);
 void files_close(struct server *server);

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
+#include <valgrind/memcheck.h>
 
 enum {
     LINE_BYTES = 64,
@@ -80,6 +81,9 @@ uint64_t arena_alloc(struct arena *arena, enum arena_zone which, size_t bytes)
     if (offset + size > zone->end)
         return 0;
     zone->next = offset + size;
+    /* See arena_map. A block that is handed to a system call must be addressable. */
+    if (size <= KEEP_BYTES)
+        VALGRIND_MAKE_MEM_DEFINED(arena_at(arena, offset), size);
     return offset;
 }
 

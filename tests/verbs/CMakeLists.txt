@@ -10,6 +10,8 @@ endforeach()
 foreach(programs pingpongs perftest site capture)
   add_script(verbs-${programs} programs.sh ${programs})
 endforeach()
+label_tests(cmocka verbs-express verbs-packets)
+label_tests(sanitize verbs-paced verbs-roce-packets)
 add_script(verbs-causes causes.sh)
 add_script(verbs-counters counters.sh)
 

@@ -95,6 +95,29 @@ static void a_peer_that_has_called_exec_is_out_of_reach(void **state)
     child_expect_success(child);
 }
 
+static void close_with_a_message_unpolled(struct side *child)
+{
+    memset(child->buffer, 0, 64);
+    post_receive(child, 0, 0, 64);
+    assert_int_equal(raise(SIGSTOP), 0);
+    assert_int_equal(ibv_close_device(child->context), 0);
+    assert_int_equal(child->buffer[63], 42);
+}
+
+static void closing_the_device_leaves_no_bytes_still_to_come(void **state)
+{
+    struct side *side = &((struct rig *)*state)->b;
+
+    side_make_qp(side, IBV_QPT_RC);
+    pid_t child = child_start(side, close_with_a_message_unpolled);
+    assert_int_equal(waitpid(child, NULL, WUNTRACED), child);
+    side->buffer[63] = 42;
+    post_plain(side, IBV_WR_SEND, 64);
+    expect_completion(side, IBV_WC_SUCCESS);
+    kill(child, SIGCONT);
+    child_expect_success(child);
+}
+
 static void a_forked_child_changes_nothing_for_its_parent(void **state)
 {
     struct rig *rig = *state;
@@ -187,6 +210,7 @@ int run_process_tests(void)
         RIG_TEST(a_stopped_target_is_still_served),
         RIG_TEST(a_killed_peer_exceeds_the_retries_and_then_all_is_flushed),
         RIG_TEST(a_peer_that_has_called_exec_is_out_of_reach),
+        RIG_TEST(closing_the_device_leaves_no_bytes_still_to_come),
         RIG_TEST(a_forked_child_changes_nothing_for_its_parent),
         RIG_TEST(atomics_from_many_processes_lose_no_update),
         RIG_TEST(threads_can_share_a_qp_and_a_cq),

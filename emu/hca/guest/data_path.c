@@ -21,6 +21,7 @@ enum {
     RECEIVE_GRACE_NS = 20000000,
     /* How long a reader spins before it sleeps: about what sleeping and waking would cost. */
     EVENT_SPIN_NS = 50000,
+    POLLS_PER_ATTEMPT = 32,
 };
 
 void guest_lock(_Atomic bool *lock)
@@ -44,30 +45,34 @@ static int call_server(const struct hca_tables *tables, uint32_t handle)
     return 0;
 }
 
-static bool send_express(struct executor *executor, const struct qp *qp)
+static enum express_result wait_for_receive(struct executor *executor, const struct qp *qp)
 {
-    uint64_t waiting_since_ns = 0;
+    _Atomic bool *waits = &executor->tables.cq_flags[qp->receive_cq].owner_waits;
+    enum express_result result = EXPRESS_NOT_READY;
     unsigned streak = 0;
 
-    while (!executor->orphaned) {
-        switch (express_send(executor, qp)) {
-        case EXPRESS_DONE:
-            return true;
-        case EXPRESS_NEEDS_SERVER:
-            return false;
-        case EXPRESS_MORE:
-            waiting_since_ns = 0;
-            break;
-        case EXPRESS_NOT_READY:
-            if (!waiting_since_ns)
-                waiting_since_ns = guest_now_ns();
-            else if (guest_now_ns() - waiting_since_ns > RECEIVE_GRACE_NS)
-                return false;
+    *waits = true;
+    for (uint64_t start_ns = guest_now_ns();
+         result == EXPRESS_NOT_READY && guest_now_ns() - start_ns < RECEIVE_GRACE_NS;) {
+        /* An attempt costs as much as many polls. */
+        for (int polls = 0; polls < POLLS_PER_ATTEMPT; polls++)
             guest_idle(&streak);
-            break;
-        }
+        result = express_send(executor, qp);
     }
-    return false;
+    *waits = false;
+    return result;
+}
+
+static bool send_express(struct executor *executor, const struct qp *qp)
+{
+    enum express_result result = EXPRESS_MORE;
+
+    while (result == EXPRESS_MORE && !executor->orphaned) {
+        result = express_send(executor, qp);
+        if (result == EXPRESS_NOT_READY)
+            result = wait_for_receive(executor, qp);
+    }
+    return result == EXPRESS_DONE;
 }
 
 int guest_doorbell(uint32_t context, uint32_t handle)

@@ -158,11 +158,12 @@ static bool land(struct flight *flight)
 
 /*
  * A receiver that has merely lost its processor should not lose datagrams, or cost an RNR delay, for that.
- * One that has never received, or has already run dry, gets no such grace.
+ * One that has never received, has already run dry, or is waiting likewise, gets no such grace.
  */
 static bool may_wait_for_receive(const struct flight *flight)
 {
     if (flight->peer->process == flight->qp->process || !flight->responder->established ||
+        flight->executor->tables.cq_flags[flight->peer->receive_cq].owner_waits ||
         guard_peek(&flight->executor->tables, &flight->peer->responder, struct responder)->starved)
         return false;
     return flight->qp->transport != TRANSPORT_RC || flight->qp->retries_rnr_forever;

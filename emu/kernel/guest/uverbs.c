@@ -24,6 +24,17 @@ static void release(struct guest_file *file)
     free(file);
 }
 
+/* Once the device is closed the program may free its buffers, so nothing may still be on its way to them. */
+static void release_device(struct guest_file *file)
+{
+    uint32_t id = file->id;
+    bool is_opener = ((struct uverbs_device *)file)->process == guest_process_id;
+
+    release(file);
+    if (is_opener)
+        guest_call(&(struct guest_call){SERVICE_CORE, CORE_CLOSED, id});
+}
+
 static ssize_t read_channel(struct guest_file *file, int fd, void *buffer, size_t bytes)
 {
     struct ib_uverbs_comp_event_desc event;
@@ -286,7 +297,7 @@ static int open_arena(int flags)
 int uverbs_open(unsigned index, int flags)
 {
     static const struct guest_file_ops ops = {
-        .write = write_device, .ioctl = uverbs_ioctl, .release = release};
+        .write = write_device, .ioctl = uverbs_ioctl, .release = release_device};
     struct uverbs_device *device = calloc(1, sizeof(*device));
     struct uverbs_open open = {.adapter = index};
     struct uverbs_opened opened;
@@ -304,6 +315,7 @@ int uverbs_open(unsigned index, int flags)
     device->file.lifeline = guest_hide_fd(device->file.lifeline);
     device->context = opened.context;
     device->node = opened.node;
+    device->process = guest_process_id;
     int fd = open_arena(flags);
     if (fd < 0)
         release(&device->file);

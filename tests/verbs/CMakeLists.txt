@@ -14,6 +14,8 @@ label_tests(cmocka verbs-express verbs-packets)
 label_tests(sanitize verbs-paced verbs-roce-packets)
 add_script(verbs-causes causes.sh)
 add_script(verbs-counters counters.sh)
+add_test_program(soak SOURCES soak.c LIBRARIES verbs_rig)
+add_script(verbs-soak soak.sh 3 100)
 
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   add_test_program(each_step SOURCES each_step.c LIBRARIES verbs_rig)

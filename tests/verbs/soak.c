@@ -112,7 +112,9 @@ static void restart(unsigned index)
 {
     hub.qp = guests[index].qp;
     set_state(&hub, IBV_QPS_ERR);
-    expect_event(&hub, IBV_EVENT_QP_LAST_WQE_REACHED);
+    for (struct ibv_async_event event = {0}; event.event_type != IBV_EVENT_QP_LAST_WQE_REACHED;
+         ibv_ack_async_event(&event))
+        assert_int_equal(ibv_get_async_event(hub.context, &event), 0);
     check_arrivals();
     assert_int_equal(ibv_destroy_qp(hub.qp), 0);
     start(index);

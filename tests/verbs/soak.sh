@@ -16,7 +16,7 @@ wait $!
 GUEST
 # A short fault may meet no packet, which alone gives status 125.
 fauxband run --topology "$HERE/dual.ibnetdiscover" -- bash guest "$@" >out 2>err || expect_match 'never fired' err
-expect_match 'PASSED' err
+expect_match 'PASSED.* 1 test' err
 grep kills out
 
 # The most of the second half, against the most of the first.

@@ -183,7 +183,7 @@ static bool begin_group(struct parser *parser, const char *text)
     if (!text || inet_pton(AF_INET6, text, mgid) != 1 || mgid[0] != 0xff)
         return refuse(parser, "'%.50s' is not a multicast GID", text ? text : "");
     parser->in_group = true;
-    if ((mgid[2] != 0x40 && mgid[2] != 0x60) || mgid[3] != 0x1b) {
+    if (!mgid_is_ipoib(mgid)) {
         record->qkey = 0;
         return true;
     }

@@ -39,3 +39,8 @@ unsigned partitions_of_port(const struct partitions *partitions, uint64_t guid, 
 
 /* A partition's IPoIB broadcast group (RFC 4391, section 4), with opensm's defaults. */
 struct umad_sa_mcmember_record broadcast_group(uint16_t pkey);
+
+static inline bool mgid_is_ipoib(const uint8_t mgid[16])
+{
+    return (mgid[2] == 0x40 || mgid[2] == 0x60) && mgid[3] == 0x1b;
+}

@@ -8,6 +8,9 @@ static uint16_t get_by_port(struct sa_request *request)
 {
     GArray *ports = request->sm->end_ports;
 
+    /* Who is in which partition is a secret (IBA C15-0.2.2). */
+    if (request->kind->attribute == UMAD_SA_ATTR_PKEY_TABLE_REC && !request->trusted)
+        return SA_STATUS(REQ_INVALID);
     if (request->components & COMPONENT_LID) {
         uint32_t port = sa_port_by_lid(request, *(const __be16 *)request->wanted);
         /* Any of a port's LIDs names it, though its records have only the first. */

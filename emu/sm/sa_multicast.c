@@ -94,6 +94,13 @@ static bool mgid_given(const struct sa_request *request)
     return request->components & IB_MCR_COMPMASK_MGID && memcmp(request->wanted, none, sizeof(none)) != 0;
 }
 
+/* IBA 4.1.1. Three flag bits are reserved, and link-local MGIDs with the SA's signature are its to give. */
+static bool mgid_valid(const uint8_t mgid[16])
+{
+    return mgid[0] == 0xff && (mgid_is_ipoib(mgid) || !(mgid[1] & 0xe0)) &&
+           !((mgid[1] & 15) == UMAD_SA_MCM_ADDR_SCOPE_LINK_LOCAL && mgid[2] == 0xa0 && mgid[3] == 0x1b);
+}
+
 static uint16_t create_group(struct sa_request *request, uint32_t port, struct sm_group **group)
 {
     struct umad_sa_mcmember_record record = *(const struct umad_sa_mcmember_record *)request->wanted;
@@ -101,14 +108,11 @@ static uint16_t create_group(struct sa_request *request, uint32_t port, struct s
     uint8_t scope = mgid_given(request)                           ? record.mgid[1] & 15
                     : request->components & IB_MCR_COMPMASK_SCOPE ? record.scope_state >> 4
                                                                   : UMAD_SA_MCM_ADDR_SCOPE_LINK_LOCAL;
-    /* Link-local MGIDs with this signature are the SA's to give out. */
-    bool reserved =
-        scope == UMAD_SA_MCM_ADDR_SCOPE_LINK_LOCAL && record.mgid[2] == 0xa0 && record.mgid[3] == 0x1b;
 
     if ((request->components & TO_CREATE) != TO_CREATE)
         return SA_STATUS(INSUF_COMPS);
     if (!(record.scope_state & JOIN_STATES_FULL) ||
-        (mgid_given(request) && (record.mgid[0] != 0xff || reserved)))
+        (mgid_given(request) && !mgid_valid(record.mgid)))
         return SA_STATUS(REQ_INVALID);
     if (!mgid_given(request))
         memset(record.mgid, 0, sizeof(record.mgid));

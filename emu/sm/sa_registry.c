@@ -102,7 +102,7 @@ static uint16_t remove_service(struct sa_request *request)
 
     for (unsigned i = 0; i < services->len; i++) {
         const ib_service_record_t *record = &g_array_index(services, struct service_entry, i).record;
-        if (sa_matches(request, record, SERVICE_IDENTITY) && may_use(request, record)) {
+        if (sa_matches(request, record, ~IB_SR_COMPMASK_SLEASE) && may_use(request, record)) {
             add_service(request, *record);
             g_array_remove_index(services, i);
             return 0;

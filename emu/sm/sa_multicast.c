@@ -111,8 +111,7 @@ static uint16_t create_group(struct sa_request *request, uint32_t port, struct s
 
     if ((request->components & TO_CREATE) != TO_CREATE)
         return SA_STATUS(INSUF_COMPS);
-    if (!(record.scope_state & JOIN_STATES_FULL) ||
-        (mgid_given(request) && !mgid_valid(record.mgid)))
+    if (!(record.scope_state & JOIN_STATES_FULL) || (mgid_given(request) && !mgid_valid(record.mgid)))
         return SA_STATUS(REQ_INVALID);
     if (!mgid_given(request))
         memset(record.mgid, 0, sizeof(record.mgid));

@@ -60,6 +60,14 @@ static void delivered(struct executor *executor, uint32_t id, const struct compl
         seeded_touch(emu->seeded, process->host, brings_data ? 0 : NS_PER_US);
 }
 
+static bool copy(struct executor *executor, const struct peer *peer, enum copy_mode mode,
+                 const struct spans *local, const struct spans *remote, size_t bytes)
+{
+    struct seeded *seeded = hca_of(executor)->emu->seeded;
+
+    return seeded && seeded_copy(seeded, peer->memory_fd, mode, local, remote, bytes);
+}
+
 static int64_t join(struct hca *hca, struct request *request)
 {
     struct caller *caller = request->caller;
@@ -128,8 +136,8 @@ static void on_caller_gone(struct service *service, struct caller *caller)
 
 void executor_init(struct hca *hca)
 {
-    static const struct executor_ops ops = {wait_for_guard, resume, peer_get, peer_put,
-                                            notify,         watch,  delivered};
+    static const struct executor_ops ops = {wait_for_guard, resume, peer_get,  peer_put,
+                                            notify,         watch,  delivered, copy};
 
     hca->executor.ops = &ops;
     hca->executor.tables = hca->tables;

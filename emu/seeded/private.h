@@ -5,6 +5,17 @@
 #include "emu/seeded/world/world.h"
 #include "fabric/fault/faults.h"
 
+enum {
+    DMA_PAGE_BYTES = 4096
+};
+
+/* Bytes that belong within one page of a guest. */
+struct page_run {
+    int memory_fd;
+    uint64_t address, bytes;
+    char data[DMA_PAGE_BYTES];
+};
+
 struct seeded {
     struct emu *emu;
     struct world *world;
@@ -19,6 +30,7 @@ struct seeded {
     struct rng dma_delays;
     struct call_witness call_witness;
     struct survey survey;
+    struct page_run read_ahead, written_behind;
 };
 
 /* launch.c */
@@ -31,3 +43,6 @@ void survey_count_packet(struct survey *survey, uint32_t port);
 /* traps.c. Lift them before any exec. */
 void traps_set(void);
 void traps_lift(void);
+
+/* dma.c. Call it before a guest runs or a descriptor closes. */
+void dma_settle(struct seeded *seeded);

@@ -168,6 +168,7 @@ static void serve(struct seeded *seeded)
 {
     struct world *world = seeded->world;
 
+    dma_settle(seeded);
     clock_set(seeded->emu->clock, world->called_ns);
     for (uint32_t i = 0; i < MIN(world->doorbell_count, WORLD_DOORBELLS); i++)
         hca_ring_doorbell(seeded->emu->hca, world->doorbells[i]);
@@ -230,6 +231,7 @@ static enum seeded_state lend_baton(struct seeded *seeded, uint32_t slot)
     struct world *world = seeded->world;
     _Atomic uint32_t *baton = &world->threads[SERVER].baton;
 
+    dma_settle(seeded);
     traps_set();
     baton_give(world, slot);
     while (!atomic_exchange(baton, 0)) {
@@ -293,6 +295,7 @@ enum seeded_state seeded_run(struct seeded *seeded)
 
     while (state == SEEDED_GOING && !seeded->is_over)
         state = take_turn(seeded);
+    dma_settle(seeded);
     traps_lift();
     return state == SEEDED_GOING ? SEEDED_OVER : state;
 }

@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "emu/hca/shared/memory.h"
 #include "emu/seeded/world/trail.h"
 #include "emu/server/emu.h"
 
@@ -57,6 +58,10 @@ void seeded_touch(struct seeded *seeded, uint32_t host, uint64_t within_ns);
 
 /* A model has made a descriptor ready. In a live run `seeded` is NULL. */
 void seeded_notify(struct seeded *seeded);
+
+/* A cheaper way to copy a packet's payload. Returns false if peer_copy() has to do it. */
+bool seeded_copy(struct seeded *seeded, int memory_fd, enum copy_mode mode, const struct spans *local,
+                 const struct spans *remote, size_t bytes);
 
 /* How much later than usual the host's adapter fetches the work that was just posted. 0 in a live run. */
 uint64_t seeded_dma_delay_ns(struct seeded *seeded, uint32_t host);

@@ -72,6 +72,12 @@ management() {
     expect_match 'Down/'
 }
 
+# The suites of the verbs and of rdma_cm hold under a seed as well.
+suites() {
+    repeats PASSED --topology "$HERE/../verbs/dual.ibnetdiscover" -- verbs_suite
+    repeats PASSED -- cm_connections
+}
+
 mpi() {
     need mpirun.openmpi mpi_job
     repeats 'packets .* crossed the fabric' -- mpirun.openmpi -np 4 -H node0,node1,node2,node3 mpi_job

@@ -125,6 +125,8 @@ static enum copy_result copy_with_peer(struct executor *executor, enum copy_mode
 
     if (!peer)
         return COPY_GONE;
+    if (executor->ops->copy && executor->ops->copy(executor, peer, mode, local, remote, bytes))
+        *done = bytes;
     enum copy_result result = peer_copy(peer, &executor->intent->window, mode, local, remote, bytes, done);
     executor->ops->peer_put(executor, peer);
     if (mode == COPY_TO_PEER_IN_ORDER && executor->ops->delivered)

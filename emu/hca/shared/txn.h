@@ -111,6 +111,9 @@ struct executor_ops {
     void (*watch)(struct executor *executor, uint32_t cq);
     /* The process has a new completion, or (with NULL) bytes that it may be spinning on. May be NULL. */
     void (*delivered)(struct executor *executor, uint32_t process, const struct completion *completion);
+    /* Does a whole copy in place of peer_copy(), or returns false. May be NULL. */
+    bool (*copy)(struct executor *executor, const struct peer *peer, enum copy_mode mode,
+                 const struct spans *local, const struct spans *remote, size_t bytes);
 };
 
 struct executor {

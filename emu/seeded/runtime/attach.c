@@ -9,8 +9,8 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
-/* Clear of all that the kernel or a sanitizer hands out. */
-#define WORLD_ADDRESS ((void *)0x2f0000000000)
+/* Far below what the kernel hands out, and where the sanitizers allow a program to map. */
+#define WORLD_ADDRESS ((void *)0x7e9000000000)
 
 enum {
     HAS_RESTORER = 0x04000000,

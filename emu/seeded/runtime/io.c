@@ -46,10 +46,15 @@ static bool is_to_server(const struct call *call)
     return (int)call->arg[0] == local()->server_fd;
 }
 
+static bool is_send(const struct call *call)
+{
+    return call->number == SYS_sendmsg || call->number == SYS_write || call->number == SYS_writev;
+}
+
 /* The server's answer is due at once, and no signal may come between. */
 static long call_server(struct call *call, long (*attempt)(struct call *call))
 {
-    bool sends = call->number != SYS_recvmsg && call->number != SYS_recvfrom;
+    bool sends = is_send(call);
     long result = sends || world->called_ns == CLOCK_NEVER ? attempt(call) : -EAGAIN;
 
     while (result == -EAGAIN) {
@@ -73,6 +78,8 @@ long when_ready(struct call *call, long (*attempt)(struct call *call), int timeo
                 return end == -ETIMEDOUT ? -EAGAIN : deadline_ns == CLOCK_NEVER ? -ERESTARTSYS : -EINTR;
         } while ((result = attempt(call)) == -EAGAIN);
     }
+    if (call->number != SYS_accept4)
+        socket_count_bytes(fd, is_send(call), result);
     if (result == -EAGAIN)
         call->consequence = CALL_IDLE;
     else

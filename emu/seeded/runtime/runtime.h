@@ -192,6 +192,9 @@ bool address_widen(struct sockaddr_un *real);
 void address_to_guest(long fd, const struct sockaddr_un *real, size_t real_bytes, void *address,
                       unsigned *bytes);
 
+/* sockets.c */
+void socket_count_bytes(long fd, bool sent, long bytes);
+
 /* paths.c, stand_ins.c and identity.c */
 /* What follows `folder` in the path, or NULL. */
 const char *below(const char *path, const char *folder);

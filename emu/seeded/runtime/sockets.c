@@ -2,14 +2,47 @@
 #include "emu/seeded/runtime/calls.h"
 
 #include <linux/netlink.h>
+#include <linux/tcp.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <sys/un.h>
 
 enum {
     TYPE_MASK = 0xf,
+    STATE_ESTABLISHED = 1,
+    COUNTED_DESCRIPTORS = 4096,
     USUAL_SEGMENT_BYTES = 32768
 };
+
+/* For TCP_INFO, from which the summary learns how much went round the fabric. */
+static struct traffic {
+    uint64_t sent, received;
+} traffic[COUNTED_DESCRIPTORS];
+
+void socket_count_bytes(long fd, bool sent, long bytes)
+{
+    if ((unsigned)fd < COUNTED_DESCRIPTORS && bytes > 0)
+        *(sent ? &traffic[(unsigned)fd].sent : &traffic[(unsigned)fd].received) += (uint64_t)bytes;
+}
+
+static void begin_counting(long fd)
+{
+    if ((unsigned)fd < COUNTED_DESCRIPTORS)
+        traffic[(unsigned)fd] = (struct traffic){0};
+}
+
+static void describe_connection(long fd, void *result, size_t bytes)
+{
+    struct sockaddr_un peer;
+
+    if ((unsigned)fd >= COUNTED_DESCRIPTORS || kernel(SYS_getpeername, fd, &peer, &(socklen_t){sizeof(peer)}))
+        return;
+    /* The SYN counts as a byte. */
+    struct tcp_info info = {.tcpi_state = STATE_ESTABLISHED,
+                            .tcpi_snd_mss = USUAL_SEGMENT_BYTES,
+                            .tcpi_bytes_acked = traffic[(unsigned)fd].sent + 1,
+                            .tcpi_bytes_received = traffic[(unsigned)fd].received};
+    memcpy(result, &info, earliest(bytes, sizeof(info)));
+}
 
 long sys_socket(struct call *call)
 {
@@ -24,6 +57,7 @@ long sys_socket(struct call *call)
     long fd = kernel(SYS_socket, AF_UNIX, call->arg[1], 0);
     if (fd >= 0)
         socket_set_family(fd, family);
+    begin_counting(fd);
     return fd;
 }
 
@@ -80,6 +114,7 @@ long sys_accept(struct call *call)
     int family = socket_family(call->arg[0]);
 
     call->consequence = real.consequence;
+    begin_counting(fd);
     if (fd >= 0 && family)
         socket_set_family(fd, family);
     if (fd >= 0 && call->arg[1])
@@ -122,6 +157,8 @@ long sys_getsockopt(struct call *call)
         memset(value, 0, bytes);
         if (level == IPPROTO_TCP && option == TCP_MAXSEG && bytes >= sizeof(*value))
             *value = USUAL_SEGMENT_BYTES;
+        if (level == IPPROTO_TCP && option == TCP_INFO)
+            describe_connection(call->arg[0], value, bytes);
         return 0;
     }
     long error = pass(call);

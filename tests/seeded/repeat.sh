@@ -1,17 +1,14 @@
 #!/bin/bash
-# repeat.sh GROUP [RUNS]: each run of one seed gives the same capture and output, and another seed does not.
-# With RUNS, there is also a busy loop for each processor meanwhile.
+# repeat.sh GROUP [RUNS [BUSY_LOOPS]]: each run of one seed gives the same capture and output, and another seed does not.
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"
 exec </dev/null
 runs=${2:-2}
 
-if (($# > 1)); then
-    for _ in $(seq "$(nproc)"); do
-        timeout 1h sh -c 'while :; do :; done' &
-        at_exit "kill $!"
-    done
-fi
+for _ in $(seq "${3:-0}"); do
+    timeout 1h sh -c 'while :; do :; done' &
+    at_exit "kill $!"
+done
 
 # repeats PATTERN OPTION... -- COMMAND...
 repeats() {
@@ -76,6 +73,7 @@ management() {
 suites() {
     repeats PASSED --topology "$HERE/../verbs/dual.ibnetdiscover" -- verbs_suite
     repeats PASSED -- cm_connections
+    repeats PASSED -- cm_addresses
 }
 
 mpi() {

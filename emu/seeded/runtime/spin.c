@@ -129,6 +129,8 @@ static void step_on(ucontext_t *context)
     }
     if (proof.phase == RECHECKING)
         note_work();
+    else
+        local()->quick_probes_left /= 2;
     probe_abandon(context);
     probe_soon();
 }
@@ -181,7 +183,8 @@ void on_step(int number, siginfo_t *info, void *context)
         step_on(context);
 }
 
-static void limit_computation(const ucontext_t *context)
+/* Whether the thread has made no call since the slow probe last came. */
+static bool is_computing(const ucontext_t *context)
 {
     struct local *own = local();
     struct timespec used;
@@ -190,17 +193,19 @@ static void limit_computation(const ucontext_t *context)
     if (own->probed_entries != own->entries || !own->computing_since_ns) {
         own->probed_entries = own->entries;
         own->computing_since_ns = timespec_ns(&used);
-    } else if (timespec_ns(&used) - own->computing_since_ns > world->compute_limit_ns) {
-        world->refused_address = (uint64_t)context->uc_mcontext.gregs[REG_RIP];
-        refuse("has run for longer than --compute-limit without a call, perhaps in a loop that counts as it "
-               "spins");
+        return false;
     }
+    if (timespec_ns(&used) - own->computing_since_ns <= world->compute_limit_ns)
+        return true;
+    world->refused_address = (uint64_t)context->uc_mcontext.gregs[REG_RIP];
+    refuse(
+        "has run for longer than --compute-limit without a call, perhaps in a loop that counts as it spins");
 }
 
 void on_probe(int number, siginfo_t *info, void *context)
 {
     if (is_in_runtime(context) || proof.phase != NOT_STEPPING)
         return;
-    limit_computation(context);
-    begin(context, PROVING);
+    if (info->si_timerid == local()->quick_probe || is_computing(context))
+        begin(context, PROVING);
 }

@@ -28,14 +28,18 @@ static int write_uuid(char *text, size_t room)
 static int write_stat(const struct guest_process *process, char *text, size_t room)
 {
     enum {
-        FURTHER_FIELDS = 46
+        FIRST_IDLE_FIELD = 7,
+        START_TIME_FIELD = 22,
+        LAST_FIELD = 52
     };
     int length = snprintf(text, room, "%d (%.15s) %c %d %d %d", process->pid, process->name,
                           process == own_process() ? 'R' : 'S', world->processes[process->parent].pid,
                           process->group, process->session);
 
-    for (int i = 0; i < FURTHER_FIELDS; i++)
-        length += snprintf(text + length, room - (size_t)length, " 0");
+    /* UCX tells by the start time whether a pid still means the same process, and takes 0 for an error. */
+    for (int field = FIRST_IDLE_FIELD; field <= LAST_FIELD; field++)
+        length += snprintf(text + length, room - (size_t)length, " %d",
+                           field == START_TIME_FIELD ? process->pid : 0);
     return length + snprintf(text + length, room - (size_t)length, "\n");
 }
 

@@ -10,7 +10,8 @@ void hosts_free(struct hosts *hosts);
 
 const struct host_table *hosts_table(const struct hosts *hosts);
 
-/* Call it when a program begins to listen, by any protocol: the run's next command may be waiting for that. */
+/* Call it when a program begins to listen, by any protocol: the run's next command may be waiting for that.
+ */
 void hosts_note_listening(struct hosts *hosts, uint32_t host);
 void hosts_on_listening(struct hosts *hosts, void (*listening)(void *context, uint32_t host), void *context);
 

@@ -5,11 +5,8 @@
 #include <errno.h>
 
 static int (*const openers[DEVICE_KINDS + 1])(unsigned index, int flags) = {
-    [DEVICE_UMAD] = umad_open,
-    [DEVICE_ISSM] = issm_open,
-    [DEVICE_UVERBS] = uverbs_open,
-    [DEVICE_RDMA_CM] = ucma_open,
-    [DEVICE_KINDS] = NULL,
+    [DEVICE_UMAD] = umad_open,    [DEVICE_ISSM] = issm_open, [DEVICE_UVERBS] = uverbs_open,
+    [DEVICE_RDMA_CM] = ucma_open, [DEVICE_KINDS] = NULL,
 };
 
 static int open_device(dev_t number, int flags)

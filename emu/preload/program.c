@@ -69,7 +69,7 @@ static bool is_loader(const char *path)
 }
 
 /* Why the preload cannot enter it, or NULL. */
-static const char *obstacle(const char *path)
+static const char *obstacle(const char *path, bool is_interpreter)
 {
     char head[HEAD_BYTES] = "";
     struct stat status;
@@ -77,6 +77,12 @@ static const char *obstacle(const char *path)
     if (syscall(SYS_newfstatat, AT_FDCWD, path, &status, 0) != 0 || !S_ISREG(status.st_mode))
         return NULL;
     size_t bytes = read_head(path, head);
+    if (strncmp(head, "#!", 2) == 0 && !is_interpreter) {
+        char *interpreter = head + 2 + strspn(head + 2, " \t");
+
+        interpreter[strcspn(interpreter, " \t\n")] = '\0';
+        return obstacle(interpreter, true) ? "has a static or setuid interpreter" : NULL;
+    }
     if (bytes && memcmp(head, ELFMAG, SELFMAG) != 0)
         return NULL;
     if (status.st_mode & S_ISUID && status.st_uid != getuid())
@@ -91,12 +97,12 @@ static const char *obstacle(const char *path)
     return "is linked statically";
 }
 
-void program_check(const char *folder, const char *file, bool search_path)
+bool program_check(const char *folder, const char *file, bool search_path)
 {
     int saved_errno = errno;
     char found[PATH_MAX], text[512];
     const char *path = search_path && !strchr(file, '/') && find_on_path(file, found) ? found : file;
-    const char *reason = obstacle(path);
+    const char *reason = obstacle(path, false);
 
     if (reason) {
         snprintf(text, sizeof(text), "%s/" RUN_UNATTACHED, folder);
@@ -107,4 +113,5 @@ void program_check(const char *folder, const char *file, bool search_path)
         }
     }
     errno = saved_errno;
+    return reason;
 }

@@ -8,5 +8,6 @@
 /* ASan otherwise insists on being the first library. */
 #define ASAN_SETTING "verify_asan_link_order=0"
 
-/* If the program is static or setuid, leaves a line in the run's folder that says so. Keeps errno. */
-void program_check(const char *folder, const char *file, bool search_path);
+/* If the program is static or setuid, leaves a line in the run's folder that says so, and returns true. Keeps
+ * errno. */
+bool program_check(const char *folder, const char *file, bool search_path);

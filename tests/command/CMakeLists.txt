@@ -13,6 +13,7 @@ add_script(hosts_calls preload_calls.sh)
 
 add_script(scenario_format scenario_format.sh)
 add_script(scenarios scenarios.sh)
+add_script(scenarios_seeded scenarios.sh seeded)
 
 label_tests(cmocka hosts_calls)
 label_tests(sanitize command_run command_up hosts_sysfs scenario_format scenarios)

@@ -2,7 +2,7 @@
 # Nothing is left of a run, however it ends, and runs side by side do not collide.
 # shellcheck disable=SC2016 source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"
-need python3 setsid
+need python3 setsid ibv_rc_pingpong
 
 # The guest leaves behind a daemon that has its own session and ignores polite signals.
 cat >guest <<'END'
@@ -89,3 +89,15 @@ done
 while read -r folder; do
     [[ ! -e $folder ]] || fail "$folder is left"
 done < <(cat ready.*)
+
+# The same with verbs: every run has the same port, LIDs and QP numbers, and counts only its own packets.
+runs=()
+for name in {1..8}; do
+    fauxband run --timeout 100 -- ibv_rc_pingpong -ec -s 64 -n "${name}00" ::: \
+        ibv_rc_pingpong -ec -s 64 -n "${name}00" node0 &>"pingpong.$name" &
+    runs+=($!)
+done
+for name in {1..8}; do
+    wait "${runs[name - 1]}" || fail "$(<"pingpong.$name")"
+    expect_match "^fauxband: $((name * 400)) packets .* crossed the fabric" "pingpong.$name"
+done

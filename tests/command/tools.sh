@@ -38,21 +38,29 @@ if ! ldd "$(command -v busybox)" &>/dev/null; then
     expect_match 'busybox is linked statically'
     run fauxband run -- python3 -c 'import subprocess; subprocess.run(["busybox", "true"])'
     expect_match 'busybox is linked statically'
+    printf '#! %s sh\n' "$(command -v busybox)" >script
+    chmod +x script
+    run fauxband run -- ./script
+    expect_match 'script has a static or setuid interpreter'
+    at_exit "fauxband down --name tools-$$ 2>/dev/null"
+    run fauxband up --name "tools-$$"
+    run fauxband on --name "tools-$$" node0 busybox true
+    expect_match 'busybox is static or setuid'
 fi
 if [[ -u /bin/mount ]]; then
     run fauxband run -- sh -c '/bin/mount --version'
     expect_match '/bin/mount is setuid'
 fi
 
-# On a terminal a guest can read, and Ctrl-C is its to handle.
+# On a terminal a guest can prompt and read, and Ctrl-C is its to handle.
 cat >terminal.py <<'END'
 import os, pty
 pid, terminal = pty.fork()
 if not pid:
-    os.execlp("fauxband", "fauxband", "run", "--", "bash", "-c",
-              "trap 'echo caught; read -r word; exit $word' INT; echo waiting; while sleep 0.05 || :; do :; done")
+    os.execlp("fauxband", "fauxband", "run", "--", "true", ":::", "bash", "-c",
+              "trap 'echo -n caught; read -r word; exit $word' INT; echo waiting; while sleep 0.05 || :; do :; done")
 seen = b""
-for awaited, typed in (b"waiting", b"\x03"), (b"caught", b"42\n"):
+for awaited, typed in (b"waiting", b"\x03"), (b"node1: caught", b"42\n"):
     while awaited not in seen:
         seen += os.read(terminal, 99)
     os.write(terminal, typed)

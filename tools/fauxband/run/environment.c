@@ -136,10 +136,12 @@ char **guest_environment(const char *folder, uint32_t host)
     return g_environ_setenv(environment, ENV_HOST, host_text, true);
 }
 
-void guest_exec(const char *folder, char **argv, char **environment)
+void guest_exec(const char *folder, char **argv, char **environment, bool in_run)
 {
     environ = environment;
-    program_check(folder, argv[0], true);
+    /* Inside a run the summary names such a program. */
+    if (program_check(folder, argv[0], true) && !in_run)
+        say("%s is static or setuid, so it sees the real machine and not its host", argv[0]);
     execvp(argv[0], argv);
 
     bool missing = errno == ENOENT || errno == ENOTDIR;

@@ -15,7 +15,7 @@ bool environment_prepare(const struct run_plan *plan, const char *folder, GError
 char **guest_environment(const char *folder, uint32_t host);
 
 /* Becomes the command; or says why not, and exits as a shell would. */
-G_GNUC_NORETURN void guest_exec(const char *folder, char **argv, char **environment);
+G_GNUC_NORETURN void guest_exec(const char *folder, char **argv, char **environment, bool in_run);
 
 /* Moves into the journal what guests have reported of programs that we cannot attach to. */
 void note_unattached(const char *folder, struct journal *journal);

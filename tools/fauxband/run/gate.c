@@ -15,7 +15,8 @@ static struct run *run_of(struct gate *gate)
 
 static bool waits_for(const struct gate *gate, enum readiness condition)
 {
-    return gate->command && (gate->command->plan->ready == READY_AUTO || gate->command->plan->ready == condition);
+    return gate->command &&
+           (gate->command->plan->ready == READY_AUTO || gate->command->plan->ready == condition);
 }
 
 static void on_timer(struct timer *timer)
@@ -94,7 +95,8 @@ void gate_close(struct gate *gate, struct command *command)
     gate->activated = false;
     gate->active_below = 0;
     if (ready == READY_AUTO || ready == READY_DELAY)
-        timer_start(emu->clock, &gate->timer, ready == READY_AUTO ? PATIENCE_NS : command->plan->ready_delay_ns);
+        timer_start(emu->clock, &gate->timer,
+                    ready == READY_AUTO ? PATIENCE_NS : command->plan->ready_delay_ns);
     else if (ready == READY_SUBNET_UP && subnet_is_up(gate, &emu->arena))
         gate_open(gate, command);
 }

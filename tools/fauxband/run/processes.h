@@ -8,8 +8,8 @@
 #define ANY_HOST UINT32_MAX
 
 /*
- * Signals the processes, the caller apart, whose environment puts them on this host of the run in `folder`. They
- * need not descend from the caller. Returns how many there were, which is all that signal 0 does.
+ * Signals the processes, the caller apart, whose environment puts them on this host of the run in `folder`.
+ * They need not descend from the caller. Returns how many there were, which is all that signal 0 does.
  */
 unsigned guests_signal(const char *folder, uint32_t host, int signal);
 

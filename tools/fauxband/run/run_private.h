@@ -56,7 +56,8 @@ struct run {
 
     /* Set in the server. */
     struct emu *emu;
-    struct output *output; /* NULL if a lone command has our streams. */
+    struct output *output;            /* NULL if a lone command has our streams. */
+    const struct command *unfinished; /* Whose line our output ends in the middle of, or NULL. */
     struct service control;
     struct fault_handler killer;
     struct gate gate;

@@ -242,6 +242,8 @@ static void open_handles(struct run *run, uv_loop_t *loop)
 static void close_handles(struct run *run, uv_loop_t *loop)
 {
     g_clear_pointer(&run->output, output_close);
+    if (run->unfinished)
+        write_fully(STDOUT_FILENO, "\n", 1);
     uv_close((uv_handle_t *)&run->signal_poll, NULL);
     uv_close((uv_handle_t *)&run->timeout, NULL);
     uv_close((uv_handle_t *)&run->stop_deadline, NULL);

@@ -14,12 +14,24 @@ enum {
     CAPTURE_MAX_BYTES = 64 << 20
 };
 
-static bool print_line(struct line_sink *sink, int stream, const char *line, size_t bytes)
+/* Only a command that someone is typing to hands over unfinished lines: its prompts. */
+static bool print_lines(struct line_sink *sink, int stream, const char *lines, size_t bytes)
 {
     struct command *command = container_of(sink, struct command, sink);
-    g_autoptr(GString) text = g_string_new(command->run->topology->hosts[command->result->host].name);
+    struct run *run = command->run;
+    g_autoptr(GString) text = g_string_new(run->unfinished && run->unfinished != command ? "\n" : NULL);
 
-    g_string_append_len(g_string_append(text, ": "), line, (gssize)bytes);
+    if (!bytes)
+        return true;
+    for (const char *next = lines, *end = lines + bytes; next < end;) {
+        const char *newline = memchr(next, '\n', (size_t)(end - next)), *after = newline ? newline + 1 : end;
+
+        if (run->unfinished != command)
+            g_string_append(g_string_append(text, run->topology->hosts[command->result->host].name), ": ");
+        g_string_append_len(text, next, after - next);
+        run->unfinished = newline ? NULL : command;
+        next = after;
+    }
     return write_fully(stream, text->str, text->len);
 }
 
@@ -42,6 +54,20 @@ static bool capture_line(struct line_sink *sink, int stream, const char *line, s
     return true;
 }
 
+static void choose_sink(struct command *command, bool is_last)
+{
+    const struct run_plan *plan = command->run->plan;
+    bool typed_to = is_last && !plan->emu.seeded && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) &&
+                    isatty(STDERR_FILENO);
+
+    if (plan->capture)
+        command->sink = (struct line_sink){.take = capture_line};
+    else if (plan->commands->len == 1)
+        command->sink = (struct line_sink){.take = print_as_it_is, .takes_anything = true};
+    else
+        command->sink = (struct line_sink){.take = print_lines, .takes_anything = typed_to};
+}
+
 /* Sets the descriptors that replace ours, and leaves -1 for those that the command inherits. */
 static int open_streams(struct command *command, int streams[3])
 {
@@ -55,10 +81,7 @@ static int open_streams(struct command *command, int streams[3])
         return -errno;
     if (!run->output)
         return 0;
-    command->sink.takes_anything = !run->plan->capture && run->plan->commands->len == 1;
-    command->sink.take = run->plan->capture             ? capture_line
-                         : command->sink.takes_anything ? print_as_it_is
-                                                        : print_line;
+    choose_sink(command, is_last);
     if ((streams[1] = output_add(run->output, STDOUT_FILENO, &command->sink)) < 0)
         return streams[1];
     if (run->plan->capture)
@@ -94,7 +117,7 @@ static void become_guest(const struct command *command, const int streams[3], ch
         _exit(refuse("cannot enter %s: %s", run->plan->folder, g_strerror(errno)));
     if (run->emu->seeded)
         environment = seeded_prepare_exec(run->emu->seeded, command->plan->argv, environment);
-    guest_exec(run->folder.path, command->plan->argv, environment);
+    guest_exec(run->folder.path, command->plan->argv, environment, true);
 }
 
 int command_spawn(struct command *command)

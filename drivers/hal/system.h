@@ -14,5 +14,8 @@ void hal_sleep(uint64_t duration_ns);
 /* Call it for each poll that finds nothing. `streak` counts such calls in a row: zero it after progress. */
 void hal_idle(unsigned *streak);
 
+/* The program now waits for its peers, so whoever launches them may go on. */
+void hal_announce_ready(void);
+
 /* A device has filled this memory. Memory checkers cannot see that for themselves. */
 void hal_mark_written(const void *address, size_t bytes);

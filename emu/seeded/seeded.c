@@ -326,6 +326,21 @@ void seeded_touch(struct seeded *seeded, uint32_t host, uint64_t within_ns)
         world_touch(seeded->world, host, clock_now_ns(seeded->emu->clock) + within_ns);
 }
 
+void seeded_wake_futex(struct seeded *seeded, uint32_t host, const void *word)
+{
+    for (uint32_t slot = 1; seeded && slot < seeded->world->thread_end; slot++) {
+        struct guest_thread *thread = &seeded->world->threads[slot];
+
+        /* Each has the arena at its own address. Futexes allow the spurious wakes that this may cause. */
+        if (thread->wait == WAIT_FUTEX && thread->futex_shared &&
+            seeded->world->processes[thread->process].host == host &&
+            (thread->detail - (uintptr_t)word) % (uintptr_t)getpagesize() == 0) {
+            thread->futex_bits = 0;
+            thread->due_ns = 0;
+        }
+    }
+}
+
 void seeded_notify(struct seeded *seeded)
 {
     if (seeded)

@@ -56,6 +56,9 @@ bool seeded_signal(struct seeded *seeded, uint32_t host, int number);
  * live run `seeded` is NULL. */
 void seeded_touch(struct seeded *seeded, uint32_t host, uint64_t within_ns);
 
+/* As FUTEX_WAKE on a word of the arena, for the host's guests. In a live run `seeded` is NULL. */
+void seeded_wake_futex(struct seeded *seeded, uint32_t host, const void *word);
+
 /* A model has made a descriptor ready. In a live run `seeded` is NULL. */
 void seeded_notify(struct seeded *seeded);
 

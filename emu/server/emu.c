@@ -9,6 +9,7 @@
 #include "emu/kernel/sysfs.h"
 #include "emu/kernel/umad.h"
 #include "emu/kernel/uverbs.h"
+#include "emu/lanai/lanai.h"
 #include "emu/seeded/seeded.h"
 #include "emu/server/server.h"
 #include "emu/sm/sm.h"
@@ -28,6 +29,14 @@ static bool open_capture(struct emu *emu, GError **error)
     if (emu->capture)
         fabric_use_capture(emu->fabric, emu->capture);
     return emu->capture;
+}
+
+/* The topology's adapters then only say where the other cards are. */
+static void take_out_hcas(struct emu *emu)
+{
+    emu->options.builtin_sm = false;
+    for (uint32_t node = 0; node < emu->topology->node_count; node++)
+        fabric_node(&emu->arena, node)->removed = emu->topology->nodes[node].kind == TOPO_ADAPTER;
 }
 
 static bool start_management(struct emu *emu, GError **error)
@@ -65,6 +74,8 @@ struct emu *emu_new(const struct topology *topology, const struct emu_options *o
     emu->faults = faults_new(topology, emu->clock, emu->journal, options->fabric.seed);
     emu->fabric = fabric_new(topology, &options->fabric, &emu->arena, emu->clock, emu->journal);
     fabric_use_faults(emu->fabric, emu->faults);
+    if (!nics_have_hca(&options->nics))
+        take_out_hcas(emu);
     emu->server = open_capture(emu, error) ? server_new(emu, error) : NULL;
     emu->hosts = emu->server ? hosts_new(emu, error) : NULL;
     if (!emu->hosts || !start_management(emu, error)) {
@@ -76,6 +87,10 @@ struct emu *emu_new(const struct topology *topology, const struct emu_options *o
     emu->uverbs = uverbs_new(emu);
     emu->cm = cm_new(emu);
     emu->netlink = netlink_new(emu);
+    if (options->nics.count && !(emu->lanais = lanais_new(emu, error))) {
+        emu_free(emu);
+        return NULL;
+    }
     return emu;
 }
 
@@ -83,6 +98,7 @@ void emu_free(struct emu *emu)
 {
     if (emu->server)
         server_disconnect(emu->server);
+    g_clear_pointer(&emu->lanais, lanais_free);
     g_clear_pointer(&emu->netlink, netlink_free);
     g_clear_pointer(&emu->cm, cm_free);
     g_clear_pointer(&emu->uverbs, uverbs_free);
@@ -104,6 +120,15 @@ void emu_free(struct emu *emu)
     clock_free(emu->clock);
     arena_destroy(&emu->arena);
     g_free(emu);
+}
+
+struct fabric_totals emu_totals(struct emu *emu)
+{
+    struct fabric_totals totals = fabric_totals(emu->fabric);
+
+    if (emu->lanais)
+        lanais_add_totals(emu->lanais, &totals);
+    return totals;
 }
 
 void emu_start_faults(struct emu *emu)

@@ -1,10 +1,12 @@
 /* One running emulator: a fabric, the parts that stand in for hardware and kernel, and the server loop. */
 #pragma once
 
+#include "emu/lanai/model.h"
 #include "fabric/ib/fabric.h"
 
 struct emu_options {
     struct fabric_options fabric;
+    struct nic_list nics;
     bool builtin_sm;
     const char *partitions; /* The built-in manager's partitions.conf, or NULL. */
     bool virtual_time;      /* The clock is not the wall's, so a capture's times start at 0. */
@@ -36,12 +38,16 @@ struct emu {
     struct netlink *netlink;
     struct hca *hca;
     struct uverbs *uverbs;
+    struct lanais *lanais; /* NULL with no LANai cards. */
     struct seeded *seeded; /* NULL in a live run. */
 };
 
 /* Borrows the topology. Parts are made in the order of the members above, and freed in reverse. */
 struct emu *emu_new(const struct topology *topology, const struct emu_options *options, GError **error);
 void emu_free(struct emu *emu);
+
+/* The traffic on every network, of whatever kind. */
+struct fabric_totals emu_totals(struct emu *emu);
 
 /* Time starts for the faults. Those that are there from the start have had their effect when it returns. */
 void emu_start_faults(struct emu *emu);

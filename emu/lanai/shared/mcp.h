@@ -13,6 +13,8 @@
  */
 #pragma once
 
+#include "fabric/myrinet/wire.h"
+
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -21,7 +23,7 @@
 enum {
     LANAI_MAX_CLIENTS = 32,
     LANAI_TIMERS = 3,
-    LANAI_MAX_ROUTE = 24,
+    LANAI_MAX_ROUTE = MYRINET_MAX_ROUTE,
     LANAI_MAC_BYTES = 6,
     LANAI_NAME_BYTES = 64,
     LANAI_TEXT_BYTES = 256,
@@ -131,7 +133,10 @@ void *lanai_host_memory(struct lanai *card, unsigned client);
 /* Takes effect at once and is never undone: it is for slots that the host does not look at yet. */
 void lanai_write_host(struct lanai *card, void *to, const void *from, size_t bytes);
 
-/* Stores a word of host memory or SRAM, with release order, after the commit and all DMA before it. */
+/*
+ * Stores a word of host memory or SRAM, with release order, after the commit and all DMA before it. That may
+ * be after the next handler has run, so the MCP keeps its own copy of the value.
+ */
 void lanai_publish(struct lanai *card, const _Atomic uint32_t *word, uint32_t value);
 
 /* Follows the words published before it. Cheap when nobody sleeps. */
@@ -159,6 +164,8 @@ enum lanai_send_flags {
     LANAI_URGENT = 1 << 0,
     /* Mapping traffic: a fault's `after` does not count it. */
     LANAI_MANAGEMENT = 1 << 1,
+    /* It turns round inside the card, and needs no route. */
+    LANAI_LOOPBACK = 1 << 2,
 };
 
 struct lanai_send {
@@ -180,5 +187,6 @@ bool lanai_can_send(struct lanai *card);
  */
 bool lanai_send(struct lanai *card, const struct lanai_send *send);
 
-/* The largest payload for this route at present: LANAI_MAX_BURST_BYTES if it is clean, else LANAI_MTU. */
+/* The largest payload at present: LANAI_MAX_BURST_BYTES if the route is clean, else LANAI_MTU. NULL loops
+ * back. */
 uint32_t lanai_max_payload(struct lanai *card, const struct lanai_route *route);

@@ -140,6 +140,11 @@ static bool set_link_layer(struct run_plan *plan, const char *value, GError **er
     return set_choice(&plan->emu.fabric.roce, value, "infiniband", "roce", error);
 }
 
+static bool add_nics(struct run_plan *plan, const char *value, GError **error)
+{
+    return nics_parse(&plan->emu.nics, value, error);
+}
+
 static bool set_rate(struct run_plan *plan, const char *value, GError **error)
 {
     return link_rate_parse(value, &plan->topology_options.rate, error);
@@ -220,6 +225,8 @@ const struct plan_option plan_options[] = {
     {"sm", "builtin|none", "The subnet manager (builtin)", set_sm},
     {"partitions", "FILE", "A partitions.conf for the built-in subnet manager", set_partitions},
     {"link-layer", "infiniband|roce", "The link layer (infiniband)", set_link_layer},
+    {"nic", "CARD,...", "Each host's cards: hca, lanai4, lanai9, lanai-x, myri10g, myri10g-eth (hca)",
+     add_nics},
     {"rate", "RATE", "Width and speed of links that state none (4xEDR)", set_rate},
     {"mtu", "BYTES", "The links' MTU (4096)", set_mtu},
     {"fault", "FAULT", "Such as 'link-down node1/P1 at 1s'; may be repeated", add_fault},

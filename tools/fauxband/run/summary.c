@@ -55,7 +55,7 @@ static void append_journal(const struct journal *journal, GString *text)
 
 static void append_traffic(struct emu *emu, GString *text)
 {
-    struct fabric_totals totals = fabric_totals(emu->fabric);
+    struct fabric_totals totals = emu_totals(emu);
     const struct host_table *hosts = hosts_table(emu->hosts);
     g_autofree char *size = g_format_size(totals.wire_bytes);
     g_autofree char *tcp_size = g_format_size(hosts->tcp_bytes);

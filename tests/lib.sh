@@ -10,7 +10,8 @@ set -euo pipefail
 SOURCE=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 HERE=$(cd "$(dirname "$0")" && pwd)
 BUILD=$(cd "$(dirname "$(command -v fauxband)")/.." && pwd)
-SCRATCH=$(mktemp -d)
+# Root's own TMPDIR may be closed to others.
+SCRATCH=$( ((EUID)) || unset TMPDIR; mktemp -d)
 # Valgrind, in that stage of CI. Put "${CHECK[@]}" before a cmocka suite.
 # shellcheck disable=SC2034
 read -ra CHECK <<<"${CHECKER:-}"

@@ -55,6 +55,11 @@ struct hca {
     GQueue traced_paths;          /* Those that traffic may have been counted on. */
     struct port_sender **senders; /* By port, made on first use. */
     struct endpoint endpoint;
+    struct arriving_train {
+        struct packet *first, *last;
+        uint32_t port, packets;
+        struct timer timer;
+    } arriving;
     struct fabric_observer observer;
 };
 

@@ -121,6 +121,21 @@ bool wire_counts_in_flight(const struct headers *headers);
 /* An adapter discards the packet. */
 void wire_discard(struct hca *hca, uint32_t port, const struct packet *packet, const char *why);
 
+/* train.c */
+
+enum {
+    TRAIN_PACKETS = 16
+};
+
+/* NULL if anything is amiss. */
+struct packet *train_make(struct hca_qp *qp, const struct request_plan *plan, uint32_t first,
+                          uint32_t packets);
+void train_free(struct packet *train);
+bool train_may_go_on(const struct packet *last);
+bool train_takes(const struct packet *last, const struct packet *packet);
+/* For a train of two or more. Returns its last packet. */
+const struct packet *train_burst(const struct packet *train, struct burst *burst);
+
 /* sender.c */
 
 void sender_run(struct hca_qp *qp);
@@ -143,5 +158,7 @@ void completer_receive(struct hca_qp *qp, const struct packet *packet);
 /* receiver.c */
 
 void receiver_receive(struct hca_qp *qp, const struct packet *packet);
+/* Takes all of a train, or returns false and leaves the QP as it was. */
+bool receiver_accept_train(struct hca_qp *qp, const struct packet *train);
 bool receiver_send_packet(struct hca_qp *qp);
 void receiver_clear(struct hca_qp *qp);

@@ -221,6 +221,27 @@ static enum verdict deliver(struct hca_qp *qp, const struct packet *packet, stru
     }
 }
 
+bool receiver_accept_train(struct hca_qp *qp, const struct packet *train)
+{
+    struct executor *executor = &qp->hca->executor;
+    struct responder *responder;
+    struct delivery delivery;
+    struct burst burst;
+    const struct packet *last = train_burst(train, &burst);
+
+    memset(&delivery, 0, offsetof(struct delivery, read_data));
+    qp_lock(qp, NULL, &responder);
+    if (responder_deliver(executor, qp->shared, responder, &burst, &delivery) != VERDICT_ACCEPT) {
+        txn_abort(executor);
+        return false;
+    }
+    apply_effects(qp, &burst.headers, delivery.effects);
+    txn_commit(executor);
+    if (qp->shared->transport == TRANSPORT_RC)
+        answer(qp, &last->headers, &delivery);
+    return true;
+}
+
 static void reject(struct hca_qp *qp, const struct packet *packet, enum nak_code code,
                    const struct delivery *delivery, const char *why)
 {

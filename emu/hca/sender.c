@@ -200,6 +200,17 @@ static struct packet *make_packet(struct hca_qp *qp, struct work *work, uint32_t
     return packet;
 }
 
+/* One packet, or a train. */
+static struct packet *make_packets(struct hca_qp *qp, struct work *work, uint32_t index)
+{
+    uint32_t packets = MIN(work->plan.packets - index, TRAIN_PACKETS - index % TRAIN_PACKETS);
+    bool together = packets > 1 && !qp->hca->emu->options.fabric.timed && !wqe_fetches(&work->plan.wqe);
+    struct packet *train =
+        together && qp->object.context->process ? train_make(qp, &work->plan, index, packets) : NULL;
+
+    return train ? train : make_packet(qp, work, index);
+}
+
 static void note_sent(struct hca_qp *qp, struct work *work, uint32_t index, const struct headers *headers)
 {
     struct sending *sending = &qp->sending;
@@ -239,16 +250,20 @@ bool sender_send_packet(struct hca_qp *qp)
 
     uint32_t index = psn_distance(work->plan.psn, sending->next_psn);
     struct packet *packet =
-        work->status || wqe_is_local(&work->plan.wqe) ? NULL : make_packet(qp, work, index);
+        work->status || wqe_is_local(&work->plan.wqe) ? NULL : make_packets(qp, work, index);
     if (!packet) {
         /* What sends nothing waits until it is the oldest. */
         if (!work->link.prev && (work->status || wqe_is_local(&work->plan.wqe)))
             sender_progress(qp);
         return false;
     }
-    struct headers headers = packet->headers;
-    fabric_send(qp->hca->emu->fabric, qp->shared->address.port, packet);
-    note_sent(qp, work, index, &headers);
+    for (struct packet *next; packet; packet = next) {
+        struct headers headers = packet->headers;
+
+        next = packet->next;
+        fabric_send(qp->hca->emu->fabric, qp->shared->address.port, packet);
+        note_sent(qp, work, index++, &headers);
+    }
     return true;
 }
 

@@ -228,27 +228,64 @@ static void receive_unicast(struct hca *hca, uint32_t port, const struct packet 
         receiver_receive(qp, packet);
 }
 
+static void receive_train(struct hca *hca, uint32_t port, struct packet *train)
+{
+    struct hca_qp *qp = train->next ? hca_find_qp(hca, train->headers.dest_qp) : NULL;
+    bool accepted = qp && qp->shared->address.port == port && qp->attr.path_mig_state != IBV_MIG_ARMED &&
+                    receiver_accept_train(qp, train);
+
+    for (const struct packet *packet = train; packet; packet = packet->next) {
+        if (packet->headers.dest_qp == QPN_MULTICAST)
+            receive_multicast(hca, port, packet);
+        else if (!accepted)
+            receive_unicast(hca, port, packet);
+        end_flight(hca, packet);
+    }
+    train_free(train);
+}
+
+static void end_train(struct timer *timer)
+{
+    struct hca *hca = container_of(timer, struct hca, arriving.timer);
+
+    timer_stop(hca->emu->clock, timer);
+    hca->arriving.packets = 0;
+    receive_train(hca, hca->arriving.port, g_steal_pointer(&hca->arriving.first));
+}
+
 static void on_receive(struct endpoint *endpoint, uint32_t port, struct packet *packet)
 {
     struct hca *hca = container_of(endpoint, struct hca, endpoint);
+    struct arriving_train *train = &hca->arriving;
 
-    if (packet->headers.dest_qp == QPN_MULTICAST)
-        receive_multicast(hca, port, packet);
-    else
-        receive_unicast(hca, port, packet);
-    end_flight(hca, packet);
-    packet_free(packet);
+    packet->next = NULL;
+    if (hca->emu->options.fabric.timed) {
+        receive_train(hca, port, packet);
+        return;
+    }
+    if (train->first && (port != train->port || !train_takes(train->last, packet)))
+        end_train(&train->timer);
+    *(train->first ? &train->last->next : &train->first) = packet;
+    train->last = packet;
+    train->port = port;
+    if (++train->packets == TRAIN_PACKETS || !train_may_go_on(packet))
+        end_train(&train->timer);
+    else if (train->packets == 1)
+        timer_start(hca->emu->clock, &train->timer, 0);
 }
 
 void wire_init(struct hca *hca)
 {
     hca->senders = g_new0(struct port_sender *, hca->emu->topology->port_count);
     hca->endpoint = (struct endpoint){on_receive, on_lost, on_writable};
+    hca->arriving.timer.fire = end_train;
     fabric_attach(hca->emu->fabric, ENDPOINT_DATA, &hca->endpoint);
 }
 
 void wire_clear(struct hca *hca)
 {
+    timer_stop(hca->emu->clock, &hca->arriving.timer);
+    train_free(hca->arriving.first);
     for (uint32_t port = 0; port < hca->emu->topology->port_count; port++) {
         if (hca->senders[port])
             timer_stop(hca->emu->clock, &hca->senders[port]->timer);

@@ -165,13 +165,3 @@ char **seeded_prepare_exec(struct seeded *seeded, char **argv, char **environmen
     environment = g_environ_setenv(environment, "TMPDIR", SEEDED_TMPDIR, true);
     return pad(environment, argv, path ? path : "");
 }
-
-int seeded_forbidden_input(struct seeded *seeded)
-{
-    struct stat status;
-
-    if (pipe2(seeded->forbidden_input, O_CLOEXEC) || fstat(seeded->forbidden_input[0], &status))
-        return -1;
-    seeded->world->input_inode = status.st_ino;
-    return fcntl(seeded->forbidden_input[0], F_DUPFD_CLOEXEC, 0);
-}

@@ -22,7 +22,8 @@ struct seeded {
     uint64_t wall_deadline_ns, next_watch_ns;
     bool is_over;
     bool models_have_run; /* Since the guests last did. */
-    int forbidden_input[2];
+    int input_pipe;       /* Or -1. */
+    size_t input_bytes;
 
     struct fabric_observer observer;
     struct fault_handler stall_handler;
@@ -46,3 +47,6 @@ void traps_lift(void);
 
 /* dma.c. Call it before a guest runs or a descriptor closes. */
 void dma_settle(struct seeded *seeded);
+
+/* input.c. Call it until world->input_reader is cleared or there is a verdict. */
+void input_supply(struct seeded *seeded);

@@ -106,7 +106,7 @@ struct seeded *seeded_new(struct emu *emu, const struct seeded_options *options,
                               .world = world,
                               .wall_deadline_ns =
                                   options->timeout_ns ? wall_now_ns() + options->timeout_ns : CLOCK_NEVER,
-                              .forbidden_input = {-1, -1},
+                              .input_pipe = -1,
                               .observer.packet_sent = on_packet_sent};
     begin_world(world, emu, options);
     if (!launch_prepare(seeded, error)) {
@@ -120,8 +120,8 @@ struct seeded *seeded_new(struct emu *emu, const struct seeded_options *options,
 
 void seeded_free(struct seeded *seeded)
 {
-    for (int i = 0; i < 2 && seeded->forbidden_input[i] >= 0; i++)
-        close(seeded->forbidden_input[i]);
+    if (seeded->input_pipe >= 0)
+        close(seeded->input_pipe);
     munmap(seeded->world, sizeof(*seeded->world));
     g_free(seeded);
 }
@@ -271,6 +271,11 @@ static enum seeded_state take_turn(struct seeded *seeded)
         return run_guests(seeded, after_pause);
     if (world->verdict)
         return world->verdict == WORLD_REFUSED ? SEEDED_REFUSED : SEEDED_STUCK;
+
+    if (world->input_reader != SERVER) {
+        input_supply(seeded);
+        return watch(seeded);
+    }
 
     /* The models lag behind the guests, and take each call at the time when it was made. */
     if (clock_step(clock, earliest(world->now_ns, world->called_ns))) {

@@ -46,8 +46,8 @@ pid_t seeded_fork(struct seeded *seeded, uint32_t host, const char *program);
  */
 char **seeded_prepare_exec(struct seeded *seeded, char **argv, char **environment);
 
-/* A descriptor for a standard input that cannot be repeated. A guest that reads it stops the run. */
-int seeded_forbidden_input(struct seeded *seeded);
+/* Returns a descriptor that stands in for our own standard input, if that is no file; or -1. */
+int seeded_open_input(struct seeded *seeded);
 
 /* Signals the guests of one host, or with UINT32_MAX all. Returns whether there were any. */
 bool seeded_signal(struct seeded *seeded, uint32_t host, int number);

@@ -36,6 +36,11 @@ head -c 300000 /dev/urandom >input
 run fauxband run --seed 1 -- sh -c 'cat | cat' <input
 cmp input out
 
+# A pipe is the same however slowly it delivers.
+{ echo one && sleep 0.1 && echo two; } | fauxband run --seed 1 -- cat >first 2>&1
+printf '%s\n' one two | fauxband run --seed 1 -- cat 2>&1 | cmp first -
+expect_match '^two' first
+
 # Runs do not share names.
 run fauxband run --seed 1 -- sh -c "mkdir /dev/shm/taken \$TMPDIR/taken && cat /proc/\$\$/comm"
 expect_equal "$(cat out)" sh
@@ -69,7 +74,9 @@ expect_stop 'without a call.* at seeded_chance\+0x' --compute-limit 50ms -- seed
 expect_stop 'is linked statically' -- ldconfig --version
 expect_stop 'runs .*ldconfig, which is linked statically' -- sh -c 'ldconfig --version; true'
 expect_stop "lists the machine's processes" -- ls /proc
-echo text | expect_stop 'reads a standard input' -- cat
+head -c 2000000 /dev/zero | expect_stop 'more than 1 MiB' -- cat || (($? == 141))
+expect_status 125 script -qec 'fauxband run --seed 1 -- cat' /dev/null
+expect_match 'reads a standard input that is a terminal'
 
 expect_refusal "not a whole number" fauxband run --seed -1 -- true
 expect_refusal "needs commands" fauxband up --name "seeded-$$" --seed 1

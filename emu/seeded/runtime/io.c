@@ -183,8 +183,11 @@ long sys_read(struct call *call)
     struct iovec single;
 
     if (!is_plain(call, &status)) {
-        if (S_ISFIFO(status.st_mode) && status.st_ino == world->input_inode)
-            refuse("reads a standard input that is a pipe or a terminal; redirect it from a file");
+        if (S_ISFIFO(status.st_mode) && status.st_ino == world->input_inode) {
+            world->input_reader = world->holder;
+            world_call_server(world, ERRAND_ANYTHING);
+            park(WAIT_NOTHING, 0, 0);
+        }
         return when_ready(call, attempt_read, SO_RCVTIMEO);
     }
     if (!is_random_device(&status))

@@ -174,7 +174,8 @@ struct world {
     uint64_t run_id; /* Keeps kernel-wide names apart from other runs'. */
     int64_t real_start_s;
     uint64_t compute_limit_ns;
-    uint64_t input_inode; /* Of the pipe that stands in for an input that cannot be repeated, or 0. */
+    uint64_t input_inode;  /* Of the pipe that is the standard input, until the server has filled it; or 0. */
+    uint32_t input_reader; /* Who waits for that, or SERVER. */
     char folder[PATH_MAX];
     struct setting settings[WORLD_SETTINGS];
 

@@ -25,7 +25,7 @@ struct plan_command {
 };
 
 #define INPUT_NONE "/dev/null"
-#define INPUT_FORBIDDEN "" /* A pipe or a terminal, which a seeded guest may not read. */
+#define INPUT_STREAM "" /* A pipe or a terminal. */
 
 /* It counts if emu.seeded is set. */
 struct seed_plan {

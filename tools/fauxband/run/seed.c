@@ -36,15 +36,15 @@ char *seed_find_input(const struct run_plan *plan)
     if (plan->capture || fstat(STDIN_FILENO, &input) || stat(INPUT_NONE, &null) ||
         input.st_rdev == null.st_rdev)
         return g_strdup(INPUT_NONE);
-    return S_ISREG(input.st_mode) ? g_file_read_link("/proc/self/fd/0", NULL) : g_strdup(INPUT_FORBIDDEN);
+    return S_ISREG(input.st_mode) ? g_file_read_link("/proc/self/fd/0", NULL) : g_strdup(INPUT_STREAM);
 }
 
 int seed_open_input(struct run *run)
 {
     g_autofree char *input = seed_find_input(run->plan);
 
-    if (strcmp(input, INPUT_FORBIDDEN) == 0)
-        return seeded_forbidden_input(run->emu->seeded);
+    if (strcmp(input, INPUT_STREAM) == 0)
+        return seeded_open_input(run->emu->seeded);
     if (run->plan->seed.input || strcmp(input, INPUT_NONE) == 0)
         return open(input, O_RDONLY | O_CLOEXEC);
     return fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);

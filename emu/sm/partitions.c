@@ -241,7 +241,7 @@ static bool parse_flag(struct parser *parser, const char *name, const char *valu
 static bool parse_member(struct parser *parser, const char *name, const char *value)
 {
     static const char *const kinds[] = {
-        [TOPO_ADAPTER] = "ALL_CAS", [TOPO_SWITCH] = "ALL_SWITCHES", [TOPO_ROUTER] = "ALL_ROUTERS"};
+        [TOPO_ADAPTER] = "ALL_CAS", [TOPO_SWITCH] = "ALL_SWITCHES", [TOPO_ROUTER] = "ALL_ROUTERS", NULL};
     struct partition *partition = parser->partition;
     struct membership membership = {++parser->order, parser->full_by_default};
     uint64_t guid;
@@ -251,20 +251,19 @@ static bool parse_member(struct parser *parser, const char *name, const char *va
     end_group(parser);
     if (strcmp(name, "mgid") == 0)
         return begin_group(parser, value);
+    bool is_keyword = strcmp(name, "SELF") == 0 || strcmp(name, "ALL") == 0 || g_strv_contains(kinds, name);
+    if (!is_keyword && !g_ascii_isdigit(*name))
+        return refuse(parser, "'%.40s' is neither a port GUID nor a keyword: is a ';' missing?", name);
     if (value && !parse_membership(parser, value, &membership.full))
         return false;
-    bool is_keyword = strcmp(name, "SELF") == 0;
-    if (is_keyword)
+    if (strcmp(name, "SELF") == 0)
         partition->of_manager = membership;
-    for (size_t kind = 0; kind < G_N_ELEMENTS(kinds); kind++) {
-        if (strcmp(name, "ALL") == 0 || strcmp(name, kinds[kind]) == 0) {
+    for (size_t kind = 0; kinds[kind]; kind++)
+        if (strcmp(name, "ALL") == 0 || strcmp(name, kinds[kind]) == 0)
             partition->of_kind[kind] = membership;
-            is_keyword = true;
-        }
-    }
     if (is_keyword)
         return true;
-    if (!parse_number(parser, "port GUID (or is a ';' missing before it?)", name, 1, UINT64_MAX, &guid))
+    if (!parse_number(parser, "port GUID", name, 1, UINT64_MAX, &guid))
         return false;
     g_hash_table_replace(partition->of_guid, g_memdup2(&guid, sizeof(guid)),
                          g_memdup2(&membership, sizeof(membership)));

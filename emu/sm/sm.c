@@ -14,10 +14,11 @@ static uint32_t end_port_at(const struct sm *sm, unsigned index)
     return g_array_index(sm->end_ports, uint32_t, index);
 }
 
-/* Gives `seat` to every end port that live cables join to `start`, and returns how many that is. */
-static unsigned spread_seat(struct sm *sm, uint32_t start, uint32_t seat, uint32_t *queue)
+/* Gives `seat` to every end port that live cables join to `start`, and returns whether there is any cable. */
+static bool spread_seat(struct sm *sm, uint32_t start, uint32_t seat, uint32_t *queue)
 {
     unsigned count = 1;
+    bool is_cabled = false;
 
     queue[0] = start;
     sm->ports[start].seat = seat;
@@ -28,6 +29,7 @@ static unsigned spread_seat(struct sm *sm, uint32_t start, uint32_t seat, uint32
             const struct port_info *port = fabric_port(sm->arena, index);
             if (port->peer == IB_NONE || port->state == PORT_DOWN)
                 continue;
+            is_cabled = true;
             uint32_t far = end_port_of(sm->arena, port->peer);
             if (sm->ports[far].seat == IB_NONE) {
                 sm->ports[far].seat = seat;
@@ -35,14 +37,14 @@ static unsigned spread_seat(struct sm *sm, uint32_t start, uint32_t seat, uint32
             }
         }
     }
-    return count;
+    return is_cabled;
 }
 
 static void try_seat(struct sm *sm, uint32_t port, uint32_t *queue)
 {
     if (sm->ports[port].seat != IB_NONE)
         return;
-    if (spread_seat(sm, port, port, queue) > 1)
+    if (spread_seat(sm, port, port, queue))
         g_array_append_val(sm->seats, port);
     else
         sm->ports[port].seat = IB_NONE;

@@ -15,6 +15,9 @@ add_library(guest OBJECT ${guest_sources} ../fabric/base/arena_map.c ../fabric/i
 find_path(OPENSM_INCLUDE_DIR iba/ib_types.h PATH_SUFFIXES infiniband REQUIRED)
 target_include_directories(emu SYSTEM PUBLIC ${OPENSM_INCLUDE_DIR})
 target_include_directories(guest SYSTEM PRIVATE ${OPENSM_INCLUDE_DIR})
+# Management code views one MAD through several of those layouts.
+file(GLOB_RECURSE mad_sources agents/*.c sm/s*.c kernel/mad*.c kernel/smp*.c kernel/umad*.c)
+set_source_files_properties(${mad_sources} PROPERTIES COMPILE_OPTIONS -fno-strict-aliasing)
 
 # Server and guests must agree on every shared layout, so the build id is a hash of the headers that hold them.
 file(GLOB layouts CONFIGURE_DEPENDS */shared/*.h server/protocol.h ../fabric/base/arena.h ../fabric/ib/state.h)

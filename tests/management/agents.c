@@ -11,7 +11,7 @@ enum {
 
 static int set_up(void **state)
 {
-    *state = subnet_new("fat-tree:8,radix=4", true);
+    *state = subnet_new("fat-tree:8,radix=4");
     return 0;
 }
 

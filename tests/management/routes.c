@@ -94,7 +94,7 @@ static void generated_fabrics_are_routed_without_credit_loops(void **state)
                                           "torus:5x5", "torus:3x4x2", "dragonfly:5"};
 
     for (size_t i = 0; i < G_N_ELEMENTS(sources); i++) {
-        struct emu *emu = subnet_new(sources[i], true);
+        struct emu *emu = subnet_new(sources[i]);
         for (uint32_t host = 0; host < emu->topology->host_count; host++)
             assert_true(is_up(emu, host_port_at(emu, host)));
         assert_routes_sound(emu);
@@ -141,7 +141,7 @@ static void any_graph_stays_routed_as_cables_come_and_go(void **state)
     for (uint64_t seed = 0; seed < 40; seed++) {
         struct rng rng = rng_stream(seed, "routes", 0);
         g_autofree char *text = random_fabric(&rng);
-        struct emu *emu = subnet_new(text, true);
+        struct emu *emu = subnet_new(text);
         for (int change = 0; change < 8; change++) {
             assert_routes_sound(emu);
             uint32_t port = (uint32_t)rng_below(&rng, emu->topology->port_count);
@@ -184,7 +184,7 @@ static void a_fat_tree_carries_every_shift_without_sharing_a_cable(void **state)
                  {"fat-tree:64,radix=8", 6}};
 
     for (size_t i = 0; i < G_N_ELEMENTS(trees); i++) {
-        struct emu *emu = subnet_new(trees[i].source, true);
+        struct emu *emu = subnet_new(trees[i].source);
         for (uint32_t shift = 1; shift < emu->topology->host_count; shift++)
             assert_int_equal(worst_sharing(emu, shift, trees[i].longest), 1);
         subnet_free(emu);
@@ -193,7 +193,7 @@ static void a_fat_tree_carries_every_shift_without_sharing_a_cable(void **state)
 
 static void a_lost_cable_costs_only_its_own_leaf(void **state)
 {
-    struct emu *emu = subnet_new("fat-tree:32,radix=8", true);
+    struct emu *emu = subnet_new("fat-tree:32,radix=8");
     struct lid_route route;
     uint64_t uplinks = 0;
 
@@ -218,8 +218,7 @@ static void a_files_lids_are_kept_where_they_are_valid(void **state)
                    "Ca 1 \"a\"\n[1] \"one\"[1] # lid 40 lmc 1\n\n"
                    "Ca 1 \"b\"\n[1] \"one\"[2] # lid 41 lmc 0\n\n"
                    "Ca 1 \"c\"\n[1] \"one\"[3] # lid 7 lmc 2\n\n"
-                   "Ca 1 \"d\"\n[1] \"two\"[1] # lid 1 lmc 0\n",
-                   true);
+                   "Ca 1 \"d\"\n[1] \"two\"[1] # lid 1 lmc 0\n");
     struct lid_route first, second;
 
     assert_int_equal(lid_named(emu, "one"), 300);
@@ -236,7 +235,7 @@ static void a_files_lids_are_kept_where_they_are_valid(void **state)
 
 static void the_manager_outlives_its_switch(void **state)
 {
-    struct emu *emu = subnet_new("fat-tree:8,radix=4", true);
+    struct emu *emu = subnet_new("fat-tree:8,radix=4");
     const struct port_info *port = fabric_port(&emu->arena, port_named(emu, "node0/P1"));
 
     assert_int_equal(port->sm_lid, lid_named(emu, "spine1"));
@@ -273,7 +272,7 @@ static void multicast_reaches_each_member_once(void **state)
     enum {
         HOSTS = 16
     };
-    struct emu *emu = subnet_new("torus:4x4", true);
+    struct emu *emu = subnet_new("torus:4x4");
     struct sa_member members[HOSTS] = {0};
     struct rng rng = {1};
 

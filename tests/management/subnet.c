@@ -5,7 +5,7 @@
 #include <glib/gstdio.h>
 #include <unistd.h>
 
-struct emu *subnet_new(const char *source, bool builtin_sm)
+struct emu *subnet_new(const char *source)
 {
     g_autoptr(GError) error = NULL;
     g_autofree char *path = NULL;
@@ -19,10 +19,11 @@ struct emu *subnet_new(const char *source, bool builtin_sm)
         g_unlink(path);
     if (!topology)
         fail_msg("%s", error->message);
-    struct emu *emu = emu_new(
-        topology,
-        &(struct emu_options){{.mtu = IB_MTU_LEN_4096, .seed = 1}, builtin_sm, .fixed_addresses = true},
-        NULL);
+    struct emu *emu =
+        emu_new(topology,
+                &(struct emu_options){
+                    {.mtu = IB_MTU_LEN_4096, .seed = 1}, .builtin_sm = true, .fixed_addresses = true},
+                NULL);
     assert_non_null(emu);
     faults_start(emu->faults);
     return emu;

@@ -11,7 +11,7 @@
 #include <cmocka.h>
 
 /* `source` is a generator, or the text of a file if it has several lines. */
-struct emu *subnet_new(const char *source, bool builtin_sm);
+struct emu *subnet_new(const char *source);
 void subnet_free(struct emu *emu);
 void subnet_run(struct emu *emu, uint64_t duration_ns);
 /* The fault begins at once. */

@@ -182,7 +182,8 @@ static void rmpp_carries_a_long_request_and_its_long_response(void **state)
     struct message *request = long_message(UMAD_METHOD_SET, REQUEST_BYTES);
     struct message *response = long_message(UMAD_METHOD_GET_RESP, RESPONSE_BYTES);
 
-    register_vendor(server, 1 << UMAD_METHOD_SET, 0);
+    /* The acknowledgements of a GetResp come as Gets. */
+    register_vendor(server, 1 << UMAD_METHOD_SET | 1 << UMAD_METHOD_GET, 0);
     assert_int_equal(umad_send(client, register_vendor(client, 0, 0), request, REQUEST_BYTES, PATIENCE_MS, 0),
                      0);
     response->smp.tid = receive_long(server, request, REQUEST_BYTES);

@@ -91,7 +91,8 @@ int cm_attach_by_gid(struct cm_id *id, const struct sockaddr_ib *address, bool o
         bool exact = cm_find_gid(cm, port, &gid) >= 0;
         bool near = or_subnet && first.global.subnet_prefix == gid.global.subnet_prefix &&
                     cm_port(cm, port)->state == PORT_ACTIVE;
-        if ((!exact && !near) || (or_subnet && mad_find_pkey(cm->emu, port, be16toh(address->sib_pkey)) < 0))
+        if ((!exact && !near) || cm_is_removed(cm, port) ||
+            (or_subnet && mad_find_pkey(cm->emu, port, be16toh(address->sib_pkey)) < 0))
             continue;
         id->port = port;
         id->route.sgid = exact ? gid : first;
@@ -107,7 +108,7 @@ static int attach_by_address(struct cm_id *id, const union cm_address *address)
 
     if (address->family == AF_IB)
         return cm_attach_by_gid(id, &address->ib, false);
-    if (!interface || interface->host != id->host)
+    if (!interface || interface->host != id->host || cm_is_removed(id->cm, interface->port))
         return -EADDRNOTAVAIL;
     cm_attach(id, interface);
     return 0;

@@ -155,6 +155,11 @@ static inline const struct topo_node *cm_adapter(const struct cm *cm, uint32_t p
     return &cm->emu->topology->nodes[cm->emu->topology->ports[port].node];
 }
 
+static inline bool cm_is_removed(const struct cm *cm, uint32_t port)
+{
+    return fabric_node(&cm->emu->arena, cm_port(cm, port)->node)->removed;
+}
+
 /* commands.c */
 
 extern const struct service cm_service;

@@ -19,15 +19,26 @@ static bool is_active(const struct cm *cm, const struct host_interface *interfac
     return cm_port(cm, interface->port)->state == PORT_ACTIVE;
 }
 
-/* The interface that the host would send from: its first that works. */
-static const struct host_interface *default_interface(const struct cm_id *id)
+/* The interface that it sends from: its own, or else the host's first that works. NULL with no adapter. */
+static const struct host_interface *source_interface(const struct cm_id *id)
 {
-    const struct host_interface *interface;
+    const struct host_interface *interface, *first = NULL;
 
-    for (uint32_t number = 0; (interface = host_interface(id->cm->hosts, id->host, number)); number++)
+    if (id->port != IB_NONE)
+        return host_interface_by_port(id->cm->hosts, id->host, id->port);
+    for (uint32_t number = 0; (interface = host_interface(id->cm->hosts, id->host, number)); number++) {
         if (is_active(id->cm, interface))
             return interface;
-    return host_interface(id->cm->hosts, id->host, 0);
+        if (!first && !cm_is_removed(id->cm, interface->port))
+            first = interface;
+    }
+    return first;
+}
+
+static void send_from(struct cm_id *id, const struct host_interface *interface)
+{
+    cm_attach(id, interface);
+    id->route.source.ip4.sin_addr.s_addr = htobe32(interface->address);
 }
 
 static void finish_address(struct cm_id *id, int error)
@@ -62,15 +73,13 @@ static void find_neighbour(struct timer *timer)
     struct cm *cm = id->cm;
     struct clock *clock = cm->emu->clock;
     const struct host_interface *theirs = cm_address_interface(cm, &id->route.destination);
-    bool is_local = theirs && theirs->host == id->host;
-    const struct host_interface *ours = id->port != IB_NONE
-                                            ? host_interface_by_port(cm->hosts, id->host, id->port)
-                                        : is_local ? theirs
-                                                   : default_interface(id);
+    bool is_local = theirs && theirs->host == id->host && !cm_is_removed(cm, theirs->port);
+    const struct host_interface *ours = is_local && id->port == IB_NONE ? theirs : source_interface(id);
 
-    if (theirs && (is_local || (is_active(cm, ours) && is_active(cm, theirs)))) {
-        cm_attach(id, ours);
-        id->route.source.ip4.sin_addr.s_addr = htobe32(ours->address);
+    if (!ours) {
+        fail_address(id, -ENODEV, "the host has no adapter");
+    } else if (theirs && (is_local || (is_active(cm, ours) && is_active(cm, theirs)))) {
+        send_from(id, ours);
         id->route.dgid = cm_interface_gid(cm, theirs);
         finish_address(id, 0);
     } else if (clock_now_ns(clock) < id->resolve_by_ns) {
@@ -85,7 +94,7 @@ static void resolve_loopback(struct cm_id *id)
     union cm_address *source = &id->route.source;
 
     if (id->port == IB_NONE) {
-        cm_attach(id, default_interface(id));
+        cm_attach(id, source_interface(id));
         if (source->family == AF_INET)
             source->ip4.sin_addr.s_addr = htobe32(INADDR_LOOPBACK);
         else if (source->family == AF_INET6)
@@ -138,6 +147,8 @@ int cm_resolve_address(struct cm_id *id, const union cm_address *source, const u
     if (id->route.source.family != destination->family)
         return -EINVAL;
     if (cm_address_is_any(id->cm, destination)) {
+        if (id->port == IB_NONE && !source_interface(id))
+            return -ENODEV;
         resolve_loopback(id);
     } else if (destination->family == AF_IB) {
         return resolve_gid(id);
@@ -147,12 +158,10 @@ int cm_resolve_address(struct cm_id *id, const union cm_address *source, const u
         id->resolve_by_ns = clock_now_ns(id->cm->emu->clock) + timeout_ms * NS_PER_MS;
         id->resolver.fire = find_neighbour;
         find_neighbour(&id->resolver);
-    } else if (destination->family == AF_INET && IN_MULTICAST(be32toh(destination->ip4.sin_addr.s_addr))) {
+    } else if (destination->family == AF_INET && IN_MULTICAST(be32toh(destination->ip4.sin_addr.s_addr)) &&
+               source_interface(id)) {
         /* This only picks the device for a join. */
-        const struct host_interface *ours =
-            id->port == IB_NONE ? default_interface(id) : host_interface_by_port(hosts, id->host, id->port);
-        cm_attach(id, ours);
-        id->route.source.ip4.sin_addr.s_addr = htobe32(ours->address);
+        send_from(id, source_interface(id));
         finish_address(id, 0);
     } else {
         fail_address(id, -ENODEV, "it is not on the fabric");

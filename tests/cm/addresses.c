@@ -18,6 +18,7 @@ static void only_a_hosts_own_address_binds_to_a_device(void **state)
     assert_fails(rdma_bind_addr(id, ADDRESS("node1", 0)), EADDRNOTAVAIL);
     assert_int_equal(rdma_bind_addr(id, ADDRESS("node0", 0)), 0);
     assert_string_equal(ibv_get_device_name(id->verbs->device), "mlx5_0");
+    assert_int_equal(ibv_get_device_index(id->verbs->device), 0);
     assert_int_equal(id->port_num, 1);
     assert_in_range(port_of(id), 32768, 60999);
     assert_fails(rdma_bind_addr(id, ADDRESS("node0", 0)), EINVAL);

@@ -12,7 +12,8 @@
 #include <unistd.h>
 
 enum {
-    MANY = 200
+    MANY = 200,
+    THREADS = 4,
 };
 
 /* An identifier with an event that is queued by the time this returns. */
@@ -101,37 +102,57 @@ static void a_listener_migrates_with_its_unread_requests(void **state)
     expect(active, RDMA_CM_EVENT_CONNECT_RESPONSE, 0);
 }
 
-static _Atomic int events_taken;
+#define HEADER(name, command, response)                                                                      \
+    UCMA_CMD_##command, sizeof(struct ucma_abi_##name) - sizeof(struct ucma_abi_cmd_hdr), sizeof(response)
+#define SEND(command) write(active->fd, &(command), sizeof(command))
 
 static void *take_events(void *unused)
 {
     struct rdma_cm_event *event;
 
-    while (rdma_get_cm_event(active, &event) == 0) {
-        rdma_ack_cm_event(event);
-        events_taken++;
-    }
+    for (int i = 0; i < MANY / THREADS; i++)
+        if (rdma_get_cm_event(active, &event) || rdma_ack_cm_event(event))
+            return active;
     return NULL;
 }
 
-static void threads_share_events_and_can_be_cancelled(void **state)
+static void threads_share_the_events(void **state)
 {
-    pthread_t threads[3];
-    void *result;
+    pthread_t threads[THREADS];
+    void *failure;
 
-    for (int i = 0; i < 3; i++)
+    for (int i = 0; i < THREADS; i++)
         assert_int_equal(pthread_create(&threads[i], NULL, take_events, NULL), 0);
     for (int i = 0; i < MANY; i++)
         id_with_event(active);
-    while (events_taken < MANY)
-        usleep(1000);
-    for (int i = 0; i < 3; i++) {
-        assert_int_equal(pthread_cancel(threads[i]), 0);
-        assert_int_equal(pthread_join(threads[i], &result), 0);
-        assert_ptr_equal(result, PTHREAD_CANCELED);
+    for (int i = 0; i < THREADS; i++) {
+        assert_int_equal(pthread_join(threads[i], &failure), 0);
+        assert_null(failure);
     }
-    assert_int_equal(events_taken, MANY);
     assert_false(is_readable(active, 0));
+}
+
+/* Not through the library, which leaks when it is cancelled. */
+static void *wait_for_ever(void *unused)
+{
+    static struct ucma_abi_event_resp event;
+    static struct ucma_abi_get_event get = {HEADER(get_event, GET_EVENT, event)};
+
+    get.response = (uintptr_t)&event;
+    return SEND(get) < 0 ? NULL : &event;
+}
+
+static void a_waiting_thread_can_be_cancelled(void **state)
+{
+    pthread_t thread;
+    void *result;
+
+    assert_int_equal(pthread_create(&thread, NULL, wait_for_ever, NULL), 0);
+    usleep(1000);
+    assert_int_equal(pthread_cancel(thread), 0);
+    assert_int_equal(pthread_join(thread, &result), 0);
+    assert_ptr_equal(result, PTHREAD_CANCELED);
+    route_to("node1", 4000, RDMA_PS_TCP);
 }
 
 static void do_nothing(int signal_number)
@@ -161,10 +182,6 @@ static void a_forked_child_needs_a_channel_of_its_own(void **state)
     id_with_event(active);
     expect(active, RDMA_CM_EVENT_ADDR_RESOLVED, 0);
 }
-
-#define HEADER(name, command, response)                                                                      \
-    UCMA_CMD_##command, sizeof(struct ucma_abi_##name) - sizeof(struct ucma_abi_cmd_hdr), sizeof(response)
-#define SEND(command) write(active->fd, &(command), sizeof(command))
 
 static uint32_t create_raw_id(void)
 {
@@ -244,7 +261,8 @@ int main(void)
         CM_TEST(a_destroyed_listener_rejects_its_unread_requests),
         CM_TEST(migration_moves_unread_events),
         CM_TEST(a_listener_migrates_with_its_unread_requests),
-        CM_TEST(threads_share_events_and_can_be_cancelled),
+        CM_TEST(threads_share_the_events),
+        CM_TEST(a_waiting_thread_can_be_cancelled),
         CM_TEST(a_signal_interrupts_the_wait),
         CM_TEST(a_forked_child_needs_a_channel_of_its_own),
         CM_TEST(the_older_commands_work_too),

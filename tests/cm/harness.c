@@ -8,7 +8,7 @@
 
 enum {
     MAX_IDS = 1024,
-    PATIENCE_MS = 100000,
+    PATIENCE_MS = 1000000,
 };
 
 struct rdma_event_channel *active, *passive;

@@ -70,7 +70,7 @@ static void no_store_goes_unseen(void **state)
         draw_instruction(&rng, code);
         for (int r = 0; r < REG_RIP; r++)
             wanted[r] =
-                (greg_t)(rng_below(&rng, 64) + (r == REG_RSP || rng_below(&rng, 3) ? ARENA + PAGE_BYTES : 0));
+                (greg_t)rng_below(&rng, 64) + (r == REG_RSP || rng_below(&rng, 3) ? ARENA + PAGE_BYTES : 0);
         wanted[REG_RIP] = CODE;
         struct instruction seen = decode_next(wanted);
         if (seen.kind == INSTRUCTION_UNKNOWN)

@@ -170,8 +170,8 @@ static void children_stop_continue_and_die(void **state)
     int status;
     pid_t child = fork();
 
-    while (!child)
-        pause();
+    if (!child)
+        _exit(pause());
     kill(child, SIGSTOP);
     assert_int_equal(waitpid(child, &status, WUNTRACED), child);
     assert_true(WIFSTOPPED(status));
@@ -235,6 +235,26 @@ static void a_blocked_thread_can_be_cancelled(void **state)
     pthread_cancel(thread);
     pthread_join(thread, &result);
     assert_ptr_equal(result, PTHREAD_CANCELED);
+}
+
+static void a_blocked_read_outlives_a_close(void **state)
+{
+    pthread_t thread;
+    void *result;
+    int ends[2];
+
+    /* Only in virtual time is the thread sure to have blocked after a sleep. */
+    if (!getenv("FAUXBAND_SEEDED"))
+        skip();
+    assert_int_equal(pipe(ends), 0);
+    pthread_create(&thread, NULL, read_for_ever, &ends[0]);
+    usleep(SHORT_US);
+    close(ends[0]);
+    usleep(SHORT_US);
+    assert_int_equal(pthread_tryjoin_np(thread, &result), EBUSY);
+    close(ends[1]);
+    pthread_join(thread, &result);
+    assert_ptr_equal(result, &ends[0]);
 }
 
 static void a_long_write_goes_through_a_connection_whole(void **state)
@@ -352,6 +372,7 @@ int main(void)
         cmocka_unit_test(spawning_reports_failure_and_survives_an_empty_environment),
         cmocka_unit_test(processes_share_semaphores_and_file_locks),
         cmocka_unit_test(a_blocked_thread_can_be_cancelled),
+        cmocka_unit_test(a_blocked_read_outlives_a_close),
         cmocka_unit_test(a_long_write_goes_through_a_connection_whole),
         cmocka_unit_test(datagrams_name_their_sender_and_receives_time_out),
         cmocka_unit_test(bad_pointers_fault_in_programs_and_fail_in_calls),

@@ -80,4 +80,5 @@ expect_match 'reads a standard input that is a terminal'
 
 expect_refusal "not a whole number" fauxband run --seed -1 -- true
 expect_refusal "needs commands" fauxband up --name "seeded-$$" --seed 1
-expect_refusal "command not found" sh -c 'fauxband run --seed 1 -- no-such-program || exit $(($? - 2))'
+expect_status 127 fauxband run --seed 1 -- no-such-program
+expect_equal "$(cat err)" "fauxband: no-such-program: command not found"

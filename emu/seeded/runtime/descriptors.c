@@ -11,6 +11,10 @@
 
 #define LOCK_RETRY_NS (100 * NS_PER_US)
 
+enum {
+    FIRST_LENT_DESCRIPTOR = 400
+};
+
 static long signal_fd = -1;
 static bool signal_fd_is_readable;
 
@@ -93,6 +97,36 @@ static void forget_range(unsigned first, unsigned last)
         local()->server_fd = -1;
 }
 
+long wait_on_descriptor(struct call *call, uint64_t deadline_ns)
+{
+    local()->awaited_fd = &call->arg[0];
+    long result = wait_once(WAIT_FILE, (uint64_t)call->arg[0], deadline_ns);
+    local()->awaited_fd = NULL;
+    return result;
+}
+
+void descriptor_return(void)
+{
+    if (!local()->borrowed_fd)
+        return;
+    kernel(SYS_close, local()->borrowed_fd);
+    local()->borrowed_fd = 0;
+    announce_io();
+}
+
+/* In the kernel, a call that has blocked keeps its file. */
+static void lend_to_waiters(unsigned fd)
+{
+    for (uint32_t slot = 1; slot < world->thread_end; slot++) {
+        struct local *other = world->threads[slot].process == self()->process ? locals[slot] : NULL;
+        if (!other || !other->awaited_fd || (unsigned)*other->awaited_fd != fd)
+            continue;
+        long copy = kernel(SYS_fcntl, fd, F_DUPFD_CLOEXEC, FIRST_LENT_DESCRIPTOR);
+        if (copy > 0)
+            *other->awaited_fd = other->borrowed_fd = copy;
+    }
+}
+
 /* Closing a pipe or a socket may be what another thread waits for. */
 static long close_by(struct call *call, unsigned fd)
 {
@@ -103,6 +137,7 @@ static long close_by(struct call *call, unsigned fd)
         call->consequence = CALL_PRIVATE;
         return pass(call);
     }
+    lend_to_waiters(fd);
     forget_range(fd, fd);
     announce_io();
     return pass(call);

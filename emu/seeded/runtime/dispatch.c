@@ -172,6 +172,7 @@ static long carry_out(struct call *call)
     self()->call = (int32_t)call->number;
     long result = apply_guarded(&rules[call->number], call);
     local()->on_fault = NULL;
+    descriptor_return();
     conclude(call, result);
     return result;
 }

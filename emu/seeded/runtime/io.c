@@ -9,6 +9,9 @@
 #include <sys/sysmacros.h>
 #include <sys/un.h>
 
+/* Set-up calls are slow beside a packet's flight, as on hardware. */
+#define ANSWER_NS (10 * NS_PER_US)
+
 enum {
     MEMORY_DEVICES = 1,
     RANDOM_DEVICE = 8,
@@ -63,6 +66,8 @@ static long call_server(struct call *call, long (*attempt)(struct call *call))
     }
     if (sends)
         world_call_server(world, ERRAND_CALLS);
+    else
+        park(WAIT_STALL, 0, world->now_ns + ANSWER_NS + rng_below(&world->schedule, ANSWER_NS));
     return result;
 }
 
@@ -73,7 +78,7 @@ long when_ready(struct call *call, long (*attempt)(struct call *call), int timeo
     if (result == -EAGAIN && timeout && blocks(fd)) {
         uint64_t deadline_ns = socket_deadline(fd, timeout);
         do {
-            long end = wait_once(WAIT_FILE, (uint64_t)fd, deadline_ns);
+            long end = wait_on_descriptor(call, deadline_ns);
             if (end)
                 return end == -ETIMEDOUT ? -EAGAIN : deadline_ns == CLOCK_NEVER ? -ERESTARTSYS : -EINTR;
         } while ((result = attempt(call)) == -EAGAIN);

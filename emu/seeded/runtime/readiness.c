@@ -17,7 +17,9 @@ static long await(struct call *call, long (*look)(struct call *call), uint64_t d
         long result = look(call);
         if (result)
             return result;
-        result = wait_once(WAIT_FILE, detail, deadline_ns);
+        call->has_waited = true;
+        result = detail == (uint64_t)call->arg[0] ? wait_on_descriptor(call, deadline_ns)
+                                                  : wait_once(WAIT_FILE, detail, deadline_ns);
         if (only_looks)
             call->consequence = CALL_IDLE;
         if (result)
@@ -32,7 +34,17 @@ static uint64_t deadline_in_ms(long timeout_ms)
 
 static long look_by_poll(struct call *call)
 {
-    return kernel(SYS_poll, call->arg[0], call->arg[1], 0);
+    struct pollfd *entries = (struct pollfd *)call->arg[0];
+    long ready = kernel(SYS_poll, entries, call->arg[1], 0);
+
+    /* A descriptor that is closed meanwhile does not end the wait. */
+    for (long i = 0; call->has_waited && ready > 0 && i < call->arg[1]; i++) {
+        if (entries[i].revents == POLLNVAL) {
+            entries[i].revents = 0;
+            ready--;
+        }
+    }
+    return ready;
 }
 
 long sys_poll(struct call *call)

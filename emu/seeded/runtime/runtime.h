@@ -44,6 +44,7 @@ struct call {
     ucontext_t *context;
     enum consequence consequence;
     uint64_t content; /* Goes into the digest beside the result. */
+    bool has_waited;
 };
 
 /* A thread's private state. It lies at the foot of the thread's stack in the runtime. */
@@ -51,6 +52,8 @@ struct local {
     struct local *next_free;
     int *clear_tid;
     int server_fd;
+    long *awaited_fd;    /* In the call that it is blocked in, or NULL. */
+    long borrowed_fd;    /* What took the place of that when another thread closed it, or 0. */
     stack_t guest_stack; /* What the program gave to sigaltstack(). */
     uint64_t saved_mask; /* While a call has put another in force. */
     bool mask_is_saved;
@@ -163,6 +166,10 @@ void process_end(int status);
 /* timers.c and descriptors.c */
 struct guest_timer *timer_find(enum timer_kind kind, long id);
 void descriptors_refresh(void);
+/* As wait_once(), for a call on one descriptor, which goes on even if another thread closes that. */
+long wait_on_descriptor(struct call *call, uint64_t deadline_ns);
+/* Ends what that may have kept open. */
+void descriptor_return(void);
 bool is_signalfd(long fd);
 long signalfd_read(void *buffer, size_t bytes);
 long futex_wake(uint64_t address, long count, uint32_t bits, bool shared);

@@ -4,7 +4,7 @@
 #include <linux/futex.h>
 #include <stdatomic.h>
 
-#define LONGEST_TURN_NS (4 * NS_PER_US)
+#define LONGEST_TURN_NS NS_PER_US
 /* How far a guest may run ahead of the models. They catch up exactly; this only saves switches. */
 #define LEAD_NS NS_PER_US
 /* Guests are hung when nothing has moved for this long and in this many turns, or in a great many. */
@@ -58,13 +58,22 @@ static struct outlook look_ahead(struct world *world)
     return outlook;
 }
 
+static bool is_ready(const struct world *world, uint32_t slot)
+{
+    return can_run(world, &world->threads[slot]) && world->threads[slot].due_ns <= world->now_ns;
+}
+
+/* As on a machine with processors to spare, nobody starves for long: that is what a `stall` fault is for. */
 static uint32_t draw_thread(struct world *world, const struct outlook *outlook)
 {
-    uint64_t skipped = rng_below(&world->schedule, outlook->ready);
+    uint32_t passed_over =
+        outlook->ready > 1 && is_ready(world, world->last_runner) ? world->last_runner : SERVER;
+    uint64_t skipped = rng_below(&world->schedule, outlook->ready - (passed_over != SERVER));
     uint32_t slot = 1;
 
-    while (!can_run(world, &world->threads[slot]) || world->threads[slot].due_ns > world->now_ns || skipped--)
+    while (!is_ready(world, slot) || slot == passed_over || skipped--)
         slot++;
+    world->last_runner = slot;
     world->turn_ends_ns = world->now_ns + rng_below(&world->schedule, LONGEST_TURN_NS);
     if (world->fabric_due_ns != CLOCK_NEVER)
         world->turn_ends_ns = earliest(world->turn_ends_ns, world->fabric_due_ns + LEAD_NS);

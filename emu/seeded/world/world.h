@@ -153,6 +153,7 @@ enum world_verdict {
 struct world {
     uint64_t now_ns;
     _Atomic uint32_t holder;
+    uint32_t last_runner;
     uint64_t turn_ends_ns;
     struct rng schedule, entropy;
 

@@ -38,7 +38,8 @@ static void on_trap_due(struct timer *timer)
         g_hash_table_remove(trap->traps->pending, trap);
         return;
     }
-    if (port->state != PORT_DOWN)
+    /* One that has no way to go waits for the next turn, and so is not reported as a loss. */
+    if (follow_lid(&agents->emu->arena, index, port->sm_lid, &(struct lid_route){0}) != IB_NONE)
         agents_send(agents, &(struct mad_address){index, .lid = port->sm_lid, .sl = port->sm_sl}, &trap->smp);
     timer_start(agents->emu->clock, timer, REPEAT_NS);
 }

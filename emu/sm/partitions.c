@@ -1,11 +1,14 @@
 #include "emu/sm/partitions.h"
 
+#include "fabric/ib/state.h"
+
 #include <errno.h>
 #include <infiniband/verbs.h>
 
 enum {
     IPOIB_QKEY = 0x0b1b,
     FILE_MAX_BYTES = 64 << 20,
+    MAX_PARTITIONS = 4096,
 };
 
 /* A multicast group, with the scopes in which it is wanted. */
@@ -18,6 +21,8 @@ struct parser {
     const struct text_file *file;
     unsigned line, order;
     struct partitions *partitions;
+    GHashTable *by_pkey, *by_name;
+    uint16_t last_generated;
     GError **error;
     /* The rule at hand. */
     enum {
@@ -55,32 +60,27 @@ static void partition_free(void *data)
     g_free(partition);
 }
 
-static struct partition *find_partition(const struct partitions *partitions, uint16_t pkey, const char *name)
+static struct partition *with_pkey(const struct parser *parser, unsigned pkey)
 {
-    for (unsigned i = 0; i < partitions->list->len; i++) {
-        struct partition *partition = partitions->list->pdata[i];
-        if (pkey ? partition->pkey == pkey : *name && strcmp(partition->name, name) == 0)
-            return partition;
-    }
-    return NULL;
+    return g_hash_table_lookup(parser->by_pkey, GUINT_TO_POINTER(pkey));
 }
 
-/* P_Key 0 stands for that of the same name, or else the lowest that is free. NULL if none is. */
-static struct partition *define_partition(struct partitions *partitions, uint16_t pkey, const char *name)
+/* P_Key 0 stands for that of the same name, or else the lowest that is free. NULL if there are too many. */
+static struct partition *define_partition(struct parser *parser, uint16_t pkey, const char *name)
 {
-    struct partition *partition = find_partition(partitions, pkey, name);
+    struct partition *partition = pkey ? with_pkey(parser, pkey) : g_hash_table_lookup(parser->by_name, name);
 
-    if (partition)
+    if (partition || parser->partitions->list->len == MAX_PARTITIONS)
         return partition;
-    for (unsigned candidate = 1; !pkey && candidate < PKEY_DEFAULT; candidate++)
-        if (!find_partition(partitions, (uint16_t)candidate, name))
-            pkey = (uint16_t)candidate;
-    if (!pkey)
-        return NULL;
+    while (!pkey || with_pkey(parser, pkey))
+        pkey = ++parser->last_generated;
     partition = g_new(struct partition, 1);
     *partition = (struct partition){
         pkey, g_strdup(name), .of_guid = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, g_free)};
-    g_ptr_array_add(partitions->list, partition);
+    g_ptr_array_add(parser->partitions->list, partition);
+    g_hash_table_insert(parser->by_pkey, GUINT_TO_POINTER(pkey), partition);
+    if (*name && !g_hash_table_contains(parser->by_name, name))
+        g_hash_table_insert(parser->by_name, partition->name, partition);
     return partition;
 }
 
@@ -214,9 +214,9 @@ static bool begin_rule(struct parser *parser, const char *name, const char *valu
     }
     if (value && !parse_number(parser, "P_Key", value, 0, UINT16_MAX, &pkey))
         return false;
-    parser->partition = define_partition(parser->partitions, pkey & ~PKEY_FULL, name);
+    parser->partition = define_partition(parser, pkey & ~PKEY_FULL, name);
     if (!parser->partition)
-        return refuse(parser, "no P_Key is left for '%.40s'", name);
+        return refuse(parser, "more than %d partitions", MAX_PARTITIONS);
     parser->place = IN_FLAGS;
     parser->full_by_default = parser->has_ipoib = false;
     parser->broadcast = (struct group_rule){broadcast_group(parser->partition->pkey)};
@@ -315,6 +315,9 @@ static bool parse_rules(struct parser *parser, const char *text)
         delimiter = *text;
         if (!parse_item(parser, item, delimiter))
             return false;
+        if (parser->partitions->groups->len > SWITCH_MULTICAST_LIDS)
+            return refuse(parser, "more than the %d multicast groups that a switch holds",
+                          SWITCH_MULTICAST_LIDS);
     }
     return true;
 }
@@ -322,12 +325,14 @@ static bool parse_rules(struct parser *parser, const char *text)
 struct partitions *partitions_parse(const struct text_file *file, GError **error)
 {
     struct partitions *partitions = g_new(struct partitions, 1);
-    struct parser parser = {file, .order = 1, .partitions = partitions, .error = error};
+    g_autoptr(GHashTable) by_pkey = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) by_name = g_hash_table_new(g_str_hash, g_str_equal);
+    struct parser parser = {file, .order = 1, partitions, by_pkey, by_name, .error = error};
 
     partitions->list = g_ptr_array_new_with_free_func(partition_free);
     partitions->groups = g_array_new(false, false, sizeof(struct umad_sa_mcmember_record));
     /* Until the file says otherwise, every port can reach the manager. */
-    struct partition *standard = define_partition(partitions, PKEY_DEFAULT, "Default");
+    struct partition *standard = define_partition(&parser, PKEY_DEFAULT, "Default");
     for (size_t kind = 0; kind < G_N_ELEMENTS(standard->of_kind); kind++)
         standard->of_kind[kind].order = 1;
     if (parse_rules(&parser, file->text)) {

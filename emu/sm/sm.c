@@ -2,6 +2,8 @@
 #include "emu/agents/agents.h"
 #include "emu/sm/sm_private.h"
 
+#include <inttypes.h>
+
 /* Stands for the trap's way to the manager and the sweep that follows. */
 #define SWEEP_DELAY_NS (10 * NS_PER_MS)
 
@@ -101,6 +103,20 @@ static void set_partitions(struct sm *sm, uint32_t index)
     fabric_set_pkeys(sm->emu->fabric, index, 0, pkeys, capacity);
 }
 
+/* Undoes what another manager may have left, where it would get in the way. */
+static void take_over_switch(struct sm *sm, uint32_t index)
+{
+    const struct node_info *node = fabric_node(sm->arena, index);
+
+    for (unsigned number = 1; number <= node->port_count; number++) {
+        struct port_info *port = fabric_port(sm->arena, node->first_port + number);
+        port->enforces_inbound = port->enforces_outbound = false;
+    }
+    for (unsigned group = 0; node->switch_info.multicast_table && group < SWITCH_MULTICAST_LIDS; group++)
+        for (unsigned position = 0; position < switch_multicast_words(node); position++)
+            fabric_set_multicast_mask(sm->emu->fabric, index, LID_MULTICAST_FIRST + group, position, 0);
+}
+
 static void configure(struct sm *sm, uint32_t index)
 {
     struct port_info *port = fabric_port(sm->arena, index);
@@ -112,6 +128,8 @@ static void configure(struct sm *sm, uint32_t index)
 
     if (!changes && plan->in_service && port->state == PORT_ACTIVE)
         return;
+    if (port->number == 0 && !plan->in_service)
+        take_over_switch(sm, port->node);
     set_partitions(sm, index);
     port->lid = plan->lid;
     port->lmc = plan->lmc;
@@ -311,6 +329,32 @@ static void add_permanent_groups(struct sm *sm)
     }
 }
 
+/* A site's file may well name ports that are switched off, but so may a slip of the hand. */
+static void note_unknown_members(struct sm *sm)
+{
+    for (unsigned i = 0; i < sm->partitions->list->len; i++) {
+        const struct partition *partition = sm->partitions->list->pdata[i];
+        uint64_t lowest = UINT64_MAX;
+        unsigned count = 0;
+        GHashTableIter members;
+        void *guid;
+
+        for (g_hash_table_iter_init(&members, partition->of_guid);
+             g_hash_table_iter_next(&members, &guid, NULL);) {
+            ib_gid_t gid;
+            ib_gid_set_default(&gid, htobe64(*(uint64_t *)guid));
+            if (fabric_find_gid(sm->emu->fabric, gid.raw) == IB_NONE) {
+                lowest = MIN(lowest, *(uint64_t *)guid);
+                count++;
+            }
+        }
+        if (count)
+            journal_add(sm->emu->journal, JOURNAL_NOTE, JOURNAL_NO_HOST, 0,
+                        "%s: no port has the GUID 0x%016" PRIx64 " of partition %#x (%u such in all)",
+                        sm->emu->options.partitions, lowest, partition->pkey, count);
+    }
+}
+
 struct sm *sm_new(struct emu *emu, GError **error)
 {
     struct partitions *partitions = partitions_load(emu->options.partitions, error);
@@ -347,6 +391,7 @@ struct sm *sm_new(struct emu *emu, GError **error)
     list_end_ports(sm, true);
     add_permanent_groups(sm);
     sweep(sm);
+    note_unknown_members(sm);
     fabric_observe(emu->fabric, &sm->observer);
     faults_handle(emu->faults, FAULT_SM_DOWN, &sm->outage_handler);
     return sm;

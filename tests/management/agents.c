@@ -1,6 +1,7 @@
 /* The agents, the MAD layer and the SA, by the MADs that they answer. */
 #include "tests/management/subnet.h"
 
+#include "emu/agents/bits.h"
 #include "fabric/base/rng.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -84,6 +85,21 @@ static void a_bad_set_changes_nothing(void **state)
     wanted.link_width_enabled = IB_LINK_WIDTH_ACTIVE_12X;
     assert_int_equal(port_info(emu, "node5/P1", UMAD_METHOD_SET, 0, &wanted), UMAD_STATUS_INVALID_ATTR_VALUE);
     assert_int_equal(wanted.base_lid, before.base_lid);
+}
+
+/* Debian's diagnostics predate XDR. The offsets are those of libibmad's field table. */
+static void xdr_shows_in_the_second_extended_speed_fields(void **state)
+{
+    struct emu *emu =
+        subnet_new("Ca 1 \"node0\"\n[1] \"node1\"[1] # 4xXDR\n\nCa 1 \"node1\"\n[1] \"node0\"[1] # 4xXDR\n");
+    ib_port_info_t info = {0};
+
+    assert_int_equal(port_info(emu, "node1/P1", UMAD_METHOD_GET, 0, &info), 0);
+    assert_int_equal(get_bits(&info, 449, 2), 1);
+    assert_int_equal(get_bits(&info, 451, 2), 1);
+    assert_int_equal(get_bits(&info, 453, 3), 1);
+    assert_int_equal(get_bits(&info, 496, 4), 8); /* To older tools it is NDR. */
+    subnet_free(emu);
 }
 
 static void counters_saturate_and_reset_one_by_one(void **state)
@@ -304,6 +320,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         on_subnet(the_mkey_protects_by_level_until_its_lease_ends),
         on_subnet(a_bad_set_changes_nothing),
+        cmocka_unit_test(xdr_shows_in_the_second_extended_speed_fields),
         on_subnet(counters_saturate_and_reset_one_by_one),
         on_subnet(subscribers_hear_each_trap_once),
         on_subnet(a_path_is_as_good_as_its_worst_link),

@@ -95,6 +95,8 @@ for case in discovery administration port_control counters_agree; do
     on_fabric $case --topology fat-tree:8,radix=4
 done
 on_fabric partitions --topology star:6 --partitions "$HERE/partitions.conf"
+run fauxband run --topology pair --partitions "$HERE/partitions.conf" -- true
+expect_match 'no port has the GUID 0x0002c90300000301 of partition 0x10 \(2 such'
 echo 'a=1 : ALL=fool;' >bad.conf
 expect_refusal 'bad.conf:1: membership' fauxband run --partitions bad.conf -- true
 expect_refusal 'needs the built-in' fauxband run --sm none --partitions bad.conf -- true

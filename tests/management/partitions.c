@@ -76,6 +76,18 @@ static void mistakes_get_their_line_and_cause(void **state)
     }
 }
 
+static void a_file_past_the_limits_is_refused(void **state)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+    g_autoptr(GError) error = NULL;
+
+    for (int i = 1; i < 4096; i++)
+        g_string_append_printf(text, "p%d : ALL;\n", i);
+    partitions_free(parse(text->str, NULL));
+    assert_null(parse(g_string_append(text, "last : ALL;")->str, &error));
+    assert_string_equal(error->message, "conf:4096: more than 4096 partitions");
+}
+
 static void damaged_files_do_no_harm(void **state)
 {
     g_autofree char *sample = NULL;
@@ -97,6 +109,7 @@ int main(void)
         cmocka_unit_test(a_sites_file_gives_each_port_its_keys),
         cmocka_unit_test(with_no_rule_for_it_the_default_partition_is_limited),
         cmocka_unit_test(mistakes_get_their_line_and_cause),
+        cmocka_unit_test(a_file_past_the_limits_is_refused),
         cmocka_unit_test(damaged_files_do_no_harm),
     };
 

@@ -122,7 +122,7 @@ static unsigned step_back(const struct map *map, struct place *at, uint32_t *spr
     if (!count)
         return 0;
     unsigned port = choices[*spread % count];
-    *spread /= count;
+    *spread = *spread / count + crossbar->id;
     at->crossbar = crossbar->links[port].crossbar;
     if (map->notes[at->crossbar].distance[LEG_UP] == wanted)
         at->leg = LEG_UP;
@@ -134,7 +134,7 @@ static bool find_route(const struct map *map, struct map_port from, struct map_p
 {
     const uint16_t *distance = map->notes[to.crossbar].distance;
     struct place at = {to.crossbar, distance[LEG_UP] <= distance[LEG_DOWN] ? LEG_UP : LEG_DOWN};
-    uint32_t spread = to.number + map->crossbars[to.crossbar].id % 251 * (uint32_t)MYRINET_MAX_CROSSBAR_PORTS;
+    uint32_t spread = to.number - 1U;
     int exit = to.number;
 
     if (distance[at.leg] >= LANAI_MAX_ROUTE)

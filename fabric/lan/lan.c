@@ -212,9 +212,15 @@ static void report_loss(struct flight *flight, const char *cause)
     options->endpoint->lost(options->endpoint, &flight->packet, cause);
 }
 
+/* Most scouts are meant to be lost, and a damaged packet has been counted already. */
+static bool is_beneath_notice(const struct flight *flight)
+{
+    return flight->packet.management || flight->packet.syndrome;
+}
+
 void flight_report(struct flight *flight, const char *reason)
 {
-    if (flight->packet.management)
+    if (is_beneath_notice(flight))
         return;
     g_autofree char *port = topology_port_name(flight->lan->options.topology, flight->port);
     g_autofree char *cause = g_strdup_printf("%s, %s", port, reason);
@@ -223,7 +229,7 @@ void flight_report(struct flight *flight, const char *reason)
 
 static void report_fault(struct flight *flight, const struct fault *fault)
 {
-    if (flight->packet.management)
+    if (is_beneath_notice(flight))
         return;
     g_autofree char *cause = network_cause(&flight->lan->network, flight->port, fault);
     report_loss(flight, cause);

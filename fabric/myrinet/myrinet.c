@@ -178,8 +178,9 @@ struct lan *myrinet_new(const struct lan_options *options, GError **error)
             topology->ports[port].number <= MYRINET_MAX_CROSSBAR_PORTS)
             continue;
         g_autofree char *name = topology_port_name(topology, port);
-        (void)input_error(error, "%s has a cable, but a Myrinet crossbar has %d ports at most: try clos:%u",
-                          name, MYRINET_MAX_CROSSBAR_PORTS, topology->host_count);
+        (void)input_error(error, "%s has a cable, but a Myrinet crossbar has %d ports at most: try clos:%u%s",
+                          name, MYRINET_MAX_CROSSBAR_PORTS, topology->host_count,
+                          topology->host_count > 1024 ? ",radix=32" : "");
         return NULL;
     }
     return lan_new(options, &medium, NULL);

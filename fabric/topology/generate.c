@@ -4,6 +4,7 @@
 
 enum {
     DEFAULT_RADIX = 36,
+    CLOS_RADIX = 16, /* The crossbar of Myrinet-2000. */
     MAX_DIMENSIONS = 3,
     MAX_SETTINGS = 3,
 };
@@ -239,6 +240,7 @@ static const struct generator {
     {"pair", "[:adapters=1][,ports=1]", generate_pair, 0, {SETTING(adapters, 1), SETTING(ports, 1)}},
     {"star", ":HOSTS[,adapters=1][,ports=1]", generate_star, 1, {SETTING(adapters, 1), SETTING(ports, 1)}},
     {"fat-tree", ":HOSTS[,radix=36]", generate_fat_tree, 1, {SETTING(radix, DEFAULT_RADIX)}},
+    {"clos", ":HOSTS[,radix=16]", generate_fat_tree, 1, {SETTING(radix, CLOS_RADIX)}},
     {"torus", ":XxYxZ[,hosts=1]", generate_torus, MAX_DIMENSIONS, {SETTING(hosts, 1)}},
     {"dragonfly",
      ":GROUPS[,switches=4][,hosts=2][,global=2]",

@@ -10,6 +10,7 @@ static const struct format {
     {is_port_table_line, read_port_table},
     {is_ibdm_line, read_ibdm},
     {is_slurm_line, read_slurm},
+    {is_score_line, read_score},
 };
 
 bool is_terminal_noise(const char *line)
@@ -74,7 +75,7 @@ struct topology *topology_parse(struct text_file *file, const struct topology_op
     else
         (void)builder_fail(&builder,
                            "not a topology: expected ibnetdiscover output, an ibsim net file, an IBDM "
-                           ".topo file or Slurm's topology.conf");
+                           ".topo file, Slurm's topology.conf or SCore's PM/Myrinet file");
     return builder_finish(&builder, options, error);
 }
 
@@ -98,7 +99,7 @@ struct topology *topology_load(const char *source, const struct topology_options
             file.path = (char *)source;
             text_file_set_error(&file, 0, error,
                                 "no such file, and not pair, star:HOSTS, fat-tree:HOSTS, "
-                                "torus:XxYxZ or dragonfly:GROUPS");
+                                "clos:HOSTS, torus:XxYxZ or dragonfly:GROUPS");
         }
         return NULL;
     }

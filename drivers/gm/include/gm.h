@@ -108,8 +108,11 @@ typedef unsigned short gm_u16_t;
 typedef short gm_s16_t;
 typedef unsigned int gm_u32_t;
 typedef int gm_s32_t;
-__extension__ typedef unsigned long long gm_u64_t;
-__extension__ typedef long long gm_s64_t;
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wlong-long"
+typedef unsigned long long gm_u64_t;
+typedef long long gm_s64_t;
+#pragma GCC diagnostic pop
 typedef unsigned long gm_size_t;
 typedef unsigned long gm_up_t;
 typedef gm_u64_t gm_remote_ptr_t;

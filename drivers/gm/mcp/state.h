@@ -14,9 +14,9 @@ _Static_assert(GM_NUM_PORTS >= 3 && GM_NUM_PORTS <= GM_MAX_PORTS, "GM_NUM_PORTS 
 
 /* What the work takes on a LANai. */
 enum {
-    COMMAND_CYCLES = 190,
+    COMMAND_CYCLES = 230,
     TRANSMIT_CYCLES = 230,
-    RECEIVE_CYCLES = 330,
+    RECEIVE_CYCLES = 380,
     NOTICE_CYCLES = 110,
     ANSWER_CYCLES = 60,
 };

@@ -219,8 +219,8 @@ static bool set_compute_limit(struct run_plan *plan, const char *value, GError *
 }
 
 const struct plan_option plan_options[] = {
-    {"topology", "TOPOLOGY", "A file, pair, star:HOSTS, fat-tree:HOSTS, torus:XxYxZ or dragonfly:...",
-     set_topology},
+    {"topology", "TOPOLOGY",
+     "A file, pair, star:HOSTS, fat-tree:HOSTS, clos:HOSTS, torus:XxYxZ or dragonfly:...", set_topology},
     {"node-name-map", "FILE", "Names for the topology's nodes, by GUID", set_node_name_map},
     {"sm", "builtin|none", "The subnet manager (builtin)", set_sm},
     {"partitions", "FILE", "A partitions.conf for the built-in subnet manager", set_partitions},

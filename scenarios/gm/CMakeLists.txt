@@ -1,0 +1,18 @@
+# One program, with three builds of GM: 8 ports, 16, and a driver for 16 that still has the MCP for 8.
+if(GM_NUM_PORTS EQUAL 8)
+  set(gm8 gm)
+else()
+  set(gm8 gm8)
+  add_gm_mcp(gm8_mcp 8)
+  add_gm_driver(gm8 8 gm8_mcp)
+endif()
+add_gm_mcp(gm16_mcp 16)
+add_gm_driver(gm16 16 gm16_mcp)
+add_gm_driver(gm_mismatched 16 ${gm8}_mcp)
+
+add_executable(gm-ports-8 ports.c)
+add_executable(gm-ports-16 ports.c)
+add_executable(gm-ports-mismatched ports.c)
+target_link_libraries(gm-ports-8 PRIVATE ${gm8}_static)
+target_link_libraries(gm-ports-16 PRIVATE gm16_static)
+target_link_libraries(gm-ports-mismatched PRIVATE gm_mismatched_static)

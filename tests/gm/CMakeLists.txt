@@ -1,0 +1,11 @@
+add_test_program(gm_suite SOURCES main.c rig.c messages.c errors.c memory.c library.c processes.c
+                 LIBRARIES gm PkgConfig::CMOCKA)
+foreach(path direct packets lossy paced ethernet)
+  add_script(gm-${path} suite.sh ${path})
+endforeach()
+label_tests(cmocka gm-direct)
+label_tests(sanitize gm-lossy gm-paced)
+add_script(gm-programs programs.sh ${CMAKE_C_COMPILER} "${CMAKE_C_FLAGS}" $<TARGET_FILE:gm_static>)
+add_script(gm-scenarios scenarios.sh)
+add_script(gm-seeded seeded.sh)
+add_script(gm-soak soak.sh 10000)

@@ -1,0 +1,193 @@
+/* Peers in other processes: ones that do not poll, and ones that die. */
+#include "tests/gm/rig.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+enum {
+    CHILD_PORT = 6,
+    BULK = 300000
+};
+
+/* The child opens its port, and has `prepare` make a value for the parent. Then it runs `live` until killed.
+ */
+static pid_t spawn(unsigned board, uintptr_t (*prepare)(struct end *), void (*live)(struct end *),
+                   uintptr_t *value)
+{
+    int ends[2];
+
+    assert_int_equal(pipe(ends), 0);
+    pid_t pid = fork();
+    if (!pid) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        struct end *end = end_open(board, CHILD_PORT);
+        *value = prepare(end);
+        if (write(ends[1], value, sizeof(*value)) > 0)
+            for (;;)
+                live(end);
+        _exit(1);
+    }
+    close(ends[1]);
+    assert_int_equal(read(ends[0], value, sizeof(*value)), sizeof(*value));
+    close(ends[0]);
+    return pid;
+}
+
+static void reap(pid_t pid)
+{
+    int status;
+
+    kill(pid, SIGKILL);
+    waitpid(pid, &status, 0);
+    assert_true(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
+}
+
+/* The port is free once the server has heard of the death. */
+static void await_release(unsigned board)
+{
+    struct gm_port *port;
+
+    while (gm_open(&port, board, CHILD_PORT, "test", GM_API_VERSION) == GM_BUSY)
+        serve();
+    gm_close(port);
+}
+
+static uintptr_t expose(struct end *end)
+{
+    gm_allow_remote_memory_access(end->port);
+    return (uintptr_t)filled(end, BULK, 1);
+}
+
+static void rest(struct end *end)
+{
+    pause();
+}
+
+static void put_and_get_need_no_running_target(void **state)
+{
+    gm_status_t *statuses[] = {new_status(), new_status(), new_status()};
+    uint8_t *before = filled(a, BULK, 0), *after = filled(a, BULK, 0);
+    uintptr_t remote;
+    pid_t child = spawn(2, expose, rest, &remote);
+
+    kill(child, SIGSTOP);
+    gm_get(a->port, remote, before, BULK, GM_LOW_PRIORITY, node_of(a, 2), CHILD_PORT, record, statuses[0]);
+    assert_int_equal(await(statuses[0]), GM_SUCCESS);
+    gm_put(a->port, filled(a, BULK, 2), remote, BULK, GM_LOW_PRIORITY, node_of(a, 2), CHILD_PORT, record,
+           statuses[1]);
+    gm_get(a->port, remote, after, BULK, GM_LOW_PRIORITY, node_of(a, 2), CHILD_PORT, record, statuses[2]);
+    assert_int_equal(await(statuses[1]) | await(statuses[2]), GM_SUCCESS);
+    assert_true(has_pattern(before, BULK, 1) && has_pattern(after, BULK, 2));
+    reap(child);
+    await_release(2);
+}
+
+static uint8_t *target;
+
+static uintptr_t put_to_parent(struct end *end)
+{
+    gm_put(end->port, filled(end, 9 << 20, 3), (uintptr_t)target, 9 << 20, GM_LOW_PRIORITY, node_of(end, 1),
+           2, NULL, NULL);
+    return 0;
+}
+
+static void a_put_lands_though_neither_end_polls(void **state)
+{
+    uintptr_t unused;
+
+    target = filled(b, 9 << 20, 0);
+    gm_allow_remote_memory_access(b->port);
+    pid_t child = spawn(2, put_to_parent, rest, &unused);
+    for (int tries = 0; !has_pattern(target, 9 << 20, 3); tries++) {
+        assert_true(tries < 3000);
+        usleep(20000);
+    }
+    reap(child);
+    await_release(2);
+}
+
+static uintptr_t provide_one(struct end *end)
+{
+    return (uintptr_t)provide(end, BULK, LOW);
+}
+
+static void a_dead_peers_port_is_closed(void **state)
+{
+    static const struct end peer = {.board = 2, .id = CHILD_PORT};
+    uintptr_t unused;
+    pid_t child = spawn(2, provide_one, rest, &unused);
+
+    assert_int_equal(await(send_to(a, &peer, BULK, LOW, 1)), GM_SUCCESS);
+    gm_status_t *waiting = send_to(a, &peer, BULK, LOW, 1);
+    reap(child);
+    assert_int_equal(await(waiting), GM_SEND_TARGET_PORT_CLOSED);
+}
+
+static uintptr_t arm_own_death(struct end *end)
+{
+    static timer_t timer;
+
+    target = filled(end, 1, 1);
+    timer_create(CLOCK_MONOTONIC, &(struct sigevent){.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL},
+                 &timer);
+    return (uintptr_t)timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 2000000}, NULL);
+}
+
+/* A put has its sender run both cards, so nearly all of this process's time is spent in their MCP. */
+static void keep_both_cards_busy(struct end *end)
+{
+    static unsigned node, in_flight;
+
+    if (!node)
+        node = node_of(end, 1);
+    if (in_flight < 30) {
+        in_flight++;
+        gm_put(end->port, target, 0, 0, GM_LOW_PRIORITY, node, 2, NULL, NULL);
+    }
+    gm_recv_event_t *event = gm_receive(end->port);
+    for (int i = 0; GM_RECV_EVENT_TYPE(event) == GM_SENT_TOKENS_EVENT && i < 31; i++)
+        in_flight -= gm_ntoh_u8(event->tokens_sent.report[i].token) != 0;
+    gm_unknown(end->port, event);
+}
+
+static void dying_inside_the_mcp_harms_no_other_port(void **state)
+{
+    unsigned number = 0;
+
+    gm_allow_remote_memory_access(b->port);
+    for (int death = 0; death < (direct ? 60 : 3); death++) {
+        uintptr_t unused;
+        pid_t child = spawn(0, arm_own_death, keep_both_cards_busy, &unused);
+        gm_status_t *last = NULL;
+
+        /* They wait for buffers on the connection that the child is using, so it keeps sending them. */
+        for (unsigned i = 1; i <= 8; i++)
+            last = send_to(a, b, 200, LOW, number + i);
+        for (unsigned i = 0; i < 4; i++)
+            provide(b, 200, LOW);
+        waitpid(child, NULL, 0);
+        for (unsigned i = 0; i < 4; i++)
+            provide(b, 200, LOW);
+        for (unsigned i = 0; i < 8; i++, number++)
+            expect_message(b, number, 200, number + 1);
+        assert_int_equal(await(last), GM_SUCCESS);
+        await_release(0);
+    }
+    assert_int_equal(b->count, number);
+}
+
+int test_processes(void)
+{
+    const struct CMUnitTest processes[] = {
+        GM_TEST(put_and_get_need_no_running_target),
+        GM_TEST(a_put_lands_though_neither_end_polls),
+        GM_TEST(a_dead_peers_port_is_closed),
+        GM_TEST(dying_inside_the_mcp_harms_no_other_port),
+    };
+
+    return cmocka_run_group_tests(processes, NULL, NULL);
+}

@@ -44,7 +44,7 @@ rerun_as_nobody() {
         source=$SCRATCH/view/source build=$SCRATCH/view/build
         copy_for_nobody "$SOURCE" "$source" README.md docs drivers scenarios tests tools ../shared/data
         copy_for_nobody "$BUILD" "$build" bin tests/bin
-        (cd "$BUILD" && find lib -name '*.so*' -exec cp -P --parents -t "$build" {} +)
+        (cd "$BUILD" && find lib \( -name '*.so*' -o -name libgm.a \) -exec cp -P --parents -t "$build" {} +)
         chmod -R a+rX "$SCRATCH/view"
     fi
     set -- "${@/#"$SOURCE"/$source}"

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# programs.sh CC CFLAGS LIBGM.A: the header, the static library and the utilities, as users meet them.
+# programs.sh CC CFLAGS: the header, the static library and the utilities, as users meet them.
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"
 
@@ -13,8 +13,8 @@ done
 
 # The runtimes of sanitizers and of coverage cannot be linked this way.
 if [[ $2 != *-fsanitize* && $2 != *coverage* ]]; then
-    expect_equal "$(nm -g --defined-only "$3" | awk 'NF == 3 && $3 !~ /^_?(gm|GM)_/')" ""
-    "$1" -static "$include" -o period "$HERE/period.c" "$3"
+    expect_equal "$(nm -g --defined-only "$BUILD/lib/libgm.a" | awk 'NF == 3 && $3 !~ /^_?(gm|GM)_/')" ""
+    "$1" -static "$include" -o period "$HERE/period.c" "$BUILD/lib/libgm.a"
     run fauxband run --nic lanai9 -- ./period ::: ./period node0
     expect_match '^node0: hello from node1$'
     expect_no_match 'static'

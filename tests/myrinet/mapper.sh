@@ -42,5 +42,5 @@ expect_match '^Map version is 2' after
 expect_match 'Network is NOT fully configured' alone
 expect_match 'No routes found' alone
 
-run fauxband run --nic lanai4:sram=256K --topology clos:128 -- gm_board_info
+run fauxband run --nic lanai4:sram=256K --topology clos:256 -- gm_board_info
 expect_match "the map is incomplete: this card's SRAM has room for [0-9]+ hosts"

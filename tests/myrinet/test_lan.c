@@ -60,8 +60,9 @@ static void build(const char *topology, bool ethernet, const char *fault)
 {
     static struct lan_endpoint endpoint = {on_receive, on_sent, on_lost};
 
-    rig = (struct rig){.topology = topology_load(topology, &(struct topology_options){0}, NULL),
-                       .clock = clock_new()};
+    memset(&rig, 0, sizeof(rig));
+    rig.topology = topology_load(topology, &(struct topology_options){0}, NULL);
+    rig.clock = clock_new();
     assert_int_equal(arena_create(&rig.arena), 0);
     rig.journal = journal_new(rig.clock);
     rig.faults = faults_new(rig.topology, rig.clock, rig.journal, 1);

@@ -309,6 +309,11 @@ bool lanai_send(struct lanai *card, const struct lanai_send *send)
         packet->burst = *payload;
         packet->burst_client_id = run->card->clients[payload->client % LANAI_MAX_CLIENTS].id;
     } else if (payload->bytes && !read_host(run, packet->bytes + send->head_bytes, payload)) {
+        if (send->unreadable) {
+            *send->unreadable = true;
+            run->queued--;
+            return false;
+        }
         memset(packet->bytes + send->head_bytes, 0xaa, payload->bytes);
     }
     if (run->timing)

@@ -174,6 +174,8 @@ struct lanai_send {
     uint32_t head_bytes;
     struct lanai_dma payload; /* Follows the head. May be empty. */
     unsigned flags;
+    /* If given, a payload that cannot be read sets this, and nothing is sent. Its process may be dying. */
+    bool *unreadable;
 };
 
 bool lanai_can_send(struct lanai *card);

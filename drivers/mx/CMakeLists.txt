@@ -1,0 +1,8 @@
+sources_in(mcp_sources mcp)
+add_mcp(mx_mcp SOURCES ${mcp_sources})
+
+sources_in(sources .)
+add_driver(myriexpress SOURCES ${sources} MCP mx_mcp)
+foreach(library myriexpress myriexpress_static)
+  target_include_directories(${library} INTERFACE include)
+endforeach()

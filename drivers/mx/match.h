@@ -1,0 +1,33 @@
+/*
+ * A multiset of (bits, mask) patterns that finds the oldest one that a value fits. The cost grows with the
+ * number of different masks, and not with the number of patterns.
+ */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/queue.h>
+
+/* Embed it. The caller sets `bits` and `mask`. */
+struct match_entry {
+    TAILQ_ENTRY(match_entry) link;
+    uint64_t bits, mask;
+    uint64_t order;
+};
+
+/* All zeros is an empty table. */
+struct match_table {
+    TAILQ_HEAD(match_bucket, match_entry) * buckets;
+    size_t bucket_count, entry_count;
+    struct mask_use {
+        uint64_t mask;
+        size_t entries;
+    } * masks;
+    size_t mask_count, mask_capacity;
+    uint64_t next_order;
+};
+
+void match_insert(struct match_table *table, struct match_entry *entry);
+void match_remove(struct match_table *table, struct match_entry *entry);
+struct match_entry *match_find(const struct match_table *table, uint64_t value);
+void match_destroy(struct match_table *table);

@@ -1,0 +1,160 @@
+/*
+ * The names of NICs. The map gives each "HOST:BOARD", but a board can be renamed, so the NIC itself has the
+ * last word.
+ */
+#include "drivers/mx/library.h"
+
+#include <stdio.h>
+
+enum {
+    QUERY_ROUNDS = 6
+};
+
+#define FIRST_QUERY_NS (4 * MILLISECOND_NS)
+
+static mx_return_t attach(uint32_t board, struct hal_lanai **lanai)
+{
+    mx_return_t code = board_attach(board, sizeof(struct name_memory), lanai, NULL);
+
+    if (!code)
+        board_map(*lanai, false);
+    return code;
+}
+
+static bool all_answered(struct hal_lanai *lanai, uint32_t first, uint32_t end)
+{
+    const struct name_memory *names = lanai->host_memory;
+
+    for (uint32_t peer = first; peer < end; peer++)
+        if (!names->peers[peer].answered && mapper_peer(board_mapper(lanai->sram), peer)->reachable)
+            return false;
+    return true;
+}
+
+static void ask(struct hal_lanai *lanai, uint32_t first, uint32_t end)
+{
+    for (unsigned round = 0; round < QUERY_ROUNDS; round++) {
+        uint64_t deadline_ns = hal_now_ns() + (FIRST_QUERY_NS << round);
+        struct control control = {.op = CONTROL_ASK_NAMES, .ask = {first, end}};
+
+        do {
+            uint32_t interrupts = hal_lanai_interrupts(lanai);
+
+            if (control.ask.first < end)
+                control.ask.first = board_control(lanai, &control);
+            hal_lanai_poll(lanai);
+            if (all_answered(lanai, first, end))
+                return;
+            hal_lanai_wait(lanai, interrupts, deadline_ns);
+        } while (hal_now_ns() < deadline_ns);
+    }
+}
+
+static void name_of(struct hal_lanai *lanai, uint32_t index, char name[MX_MAX_HOSTNAME_LEN])
+{
+    const struct name_memory *names = lanai->host_memory;
+    const struct mapper_peer *peer = mapper_peer(board_mapper(lanai->sram), index);
+
+    if (names->peers[index].answered)
+        snprintf(name, MX_MAX_HOSTNAME_LEN, "%s", names->peers[index].name);
+    else
+        snprintf(name, MX_MAX_HOSTNAME_LEN, "%s:%u", peer->host_name, peer->unit);
+}
+
+/* "node1" stands for any board of node1. */
+static bool is_called(struct hal_lanai *lanai, uint32_t peer, const char *wanted)
+{
+    char name[MX_MAX_HOSTNAME_LEN];
+    size_t length = strlen(wanted);
+
+    name_of(lanai, peer, name);
+    return !strncmp(name, wanted, length) && (!name[length] || name[length] == ':');
+}
+
+static uint32_t find_among_all(struct hal_lanai *lanai, const char *wanted)
+{
+    uint32_t count = board_mapper(lanai->sram)->peer_count;
+
+    /* Most NICs keep their first name, so ask the likely ones alone before asking all. */
+    for (uint32_t peer = 0; peer < count; peer++)
+        if (is_called(lanai, peer, wanted)) {
+            ask(lanai, peer, peer + 1);
+            if (is_called(lanai, peer, wanted))
+                return peer;
+        }
+    ask(lanai, 0, count);
+    for (uint32_t peer = 0; peer < count; peer++)
+        if (is_called(lanai, peer, wanted))
+            return peer;
+    return MAPPER_NO_PEER;
+}
+
+mx_return_t mx_hostname_to_nic_id(char *hostname, uint64_t *nic_id)
+{
+    uint32_t boards = MAX(board_count(), 1), peer = MAPPER_NO_PEER;
+
+    if (!hostname || !*hostname || !nic_id)
+        return raise_error(NULL, MX_BAD_HOSTNAME_ARGS, "%s", __func__);
+    for (uint32_t attempt = 0; attempt < 2 * boards && peer == MAPPER_NO_PEER; attempt++) {
+        struct hal_lanai *lanai;
+        mx_return_t code = attach(attempt % boards, &lanai);
+
+        if (code)
+            return code;
+        if (attempt >= boards)
+            board_map(lanai, true);
+        peer = find_among_all(lanai, hostname);
+        if (peer != MAPPER_NO_PEER)
+            *nic_id = nic_id_of(mapper_peer(board_mapper(lanai->sram), peer)->mac);
+        hal_lanai_close(lanai);
+    }
+    return peer != MAPPER_NO_PEER ? MX_SUCCESS
+                                  : raise_error(NULL, MX_HOST_NOT_FOUND, "%s: %s", __func__, hostname);
+}
+
+mx_return_t mx_nic_id_to_hostname(uint64_t nic_id, char *hostname)
+{
+    uint32_t boards = MAX(board_count(), 1), peer = MAPPER_NO_PEER;
+
+    if (!hostname)
+        return raise_error(NULL, MX_BAD_HOSTNAME_ARGS, "%s", __func__);
+    for (uint32_t board = 0; board < boards && peer == MAPPER_NO_PEER; board++) {
+        struct hal_lanai *lanai;
+        mx_return_t code = attach(board, &lanai);
+
+        if (code)
+            return code;
+        peer = board_find_peer(lanai, nic_id);
+        if (peer != MAPPER_NO_PEER) {
+            ask(lanai, peer, peer + 1);
+            name_of(lanai, peer, hostname);
+        }
+        hal_lanai_close(lanai);
+    }
+    return peer != MAPPER_NO_PEER ? MX_SUCCESS
+                                  : raise_error(NULL, MX_HOST_NOT_FOUND, "%s: %012" PRIx64, __func__, nic_id);
+}
+
+mx_return_t mx_get_peers(uint32_t board_number, mx_peer_info_t **peers, uint32_t *count)
+{
+    struct hal_lanai *lanai;
+    mx_return_t code = board_attach(board_number, sizeof(struct name_memory), &lanai, NULL);
+
+    if (code)
+        return code;
+    board_map(lanai, true);
+    *count = board_mapper(lanai->sram)->peer_count;
+    *peers = allocate(*count * sizeof **peers);
+    ask(lanai, 0, *count);
+    for (uint32_t index = 0; index < *count; index++) {
+        const struct mapper_peer *peer = mapper_peer(board_mapper(lanai->sram), index);
+        mx_peer_info_t *info = &(*peers)[index];
+
+        info->nic_id = nic_id_of(peer->mac);
+        info->reachable = peer->reachable;
+        name_of(lanai, index, info->name);
+        snprintf(info->system_name, sizeof info->system_name, "%s", peer->host_name);
+    }
+    hal_lanai_close(lanai);
+    return MX_SUCCESS;
+}

@@ -1,0 +1,4 @@
+/* Programs include it for exit(). */
+#pragma once
+
+#include <stdlib.h>

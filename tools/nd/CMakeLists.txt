@@ -1,0 +1,6 @@
+add_executable(nd_install nd_install.c)
+target_link_libraries(nd_install PRIVATE nd_catalogue PkgConfig::GLIB)
+add_dependencies(nd_install ndprov-mx)
+
+add_executable(nd_pingpong nd_pingpong.c session.c)
+target_link_libraries(nd_pingpong PRIVATE ndsupport)

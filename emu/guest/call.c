@@ -1,9 +1,10 @@
 /* Each thread's connection to the server. */
-#include "emu/guest/guest.h"
+#include "emu/guest/lane.h"
 #include "emu/kernel/shared/host_calls.h"
 #include "emu/server/message.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -16,6 +17,8 @@ uint32_t guest_process_id;
 struct link {
     int fd;
     struct link *next;
+    struct lane *lane; /* NULL if there is none, and while a call uses it: a signal handler may call too. */
+    uint32_t socket_calls;
 };
 
 static pthread_mutex_t links_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -82,24 +85,32 @@ __attribute__((constructor)) static void find_run(void)
     pthread_atfork(lock_links, unlock_links, forget_parent);
 }
 
-static int64_t exchange(int fd, struct guest_call *call)
+static int64_t exchange(struct link *link, struct lane *lane, struct guest_call *call)
 {
-    struct call_header header = {(uint8_t)call->service, call->one_way, call->op, call->file};
+    struct call_header header = {(uint8_t)call->service, call->one_way, call->op, call->file,
+                                 lane ? sched_getcpu() : -1};
     struct reply_header reply;
 
     call->out_bytes = 0;
     call->out_fd_count = 0;
     if (call->in_bytes > CALL_MAX_BYTES)
         return -EMSGSIZE;
+    bool posted = lane && lane_post(lane, link->socket_calls, &header, call);
     ssize_t bytes =
-        message_send(fd, (struct iovec[]){{&header, sizeof(header)}, {(void *)call->in, call->in_bytes}},
-                     call->in_fd, call->in_fd != NULL, 0);
+        posted ? 0
+               : message_send(link->fd,
+                              (struct iovec[]){{&header, sizeof(header)}, {(void *)call->in, call->in_bytes}},
+                              call->in_fd, call->in_fd != NULL, 0);
     if (bytes < 0)
         return bytes == -EFAULT ? -EFAULT : -EIO;
+    link->socket_calls += !posted;
     if (call->one_way)
         return 0;
-    bytes = message_receive(fd, (struct iovec[]){{&reply, sizeof(reply)}, {call->out, call->out_capacity}},
-                            call->out_fds, &call->out_fd_count, 0);
+    if (posted && lane_await(lane, header.cpu, call, &reply.result))
+        return reply.result;
+    bytes =
+        message_receive(link->fd, (struct iovec[]){{&reply, sizeof(reply)}, {call->out, call->out_capacity}},
+                        call->out_fds, &call->out_fd_count, 0);
     if (bytes < (ssize_t)sizeof(reply))
         reply.result = bytes == -EMFILE || bytes == -EFAULT ? bytes : -EIO;
     else
@@ -134,54 +145,63 @@ static int adopt_arena(int fd)
     return 0;
 }
 
-static int greet(int fd)
+static int greet(struct link *link)
 {
-    if (syscall(SYS_connect, fd, &server_address, sizeof(server_address)))
-        return errno == EINTR ? greet(fd) : -ENODEV;
+    if (syscall(SYS_connect, link->fd, &server_address, sizeof(server_address)))
+        return errno == EINTR ? greet(link) : -ENODEV;
     if (!image)
         syscall(SYS_getrandom, &image, sizeof(image), 0);
 
     struct hello hello = {guest_host, gettid(), image};
-    struct guest_call call = {SERVICE_CORE, CORE_HELLO, .in = &hello, .in_bytes = sizeof(hello)};
-    int64_t result = exchange(fd, &call);
+    uint64_t lane = 0;
+    struct guest_call call = {SERVICE_CORE, CORE_HELLO,
+                              .in = &hello, .in_bytes = sizeof(hello),
+                              .out = &lane, .out_capacity = sizeof(lane)};
+    int64_t result = exchange(link, NULL, &call);
     int error = result < 0 ? (int)result : adopt_arena(call.out_fds[0]);
-    if (!error)
-        guest_process_id = (uint32_t)result;
-    return error;
+    if (error)
+        return error;
+    guest_process_id = (uint32_t)result;
+    link->lane = lane ? arena_at(&guest_arena, lane) : NULL;
+    link->socket_calls = 0;
+    return 0;
 }
 
-static int thread_socket(void)
+static int connect_thread(void)
 {
-    struct link *link = pthread_getspecific(link_key);
-
-    if (link)
-        return link->fd;
     if (!server_address.sun_path[0])
         return -ENODEV;
-    link = malloc(sizeof(*link));
+    struct link *link = malloc(sizeof(*link));
     if (!link)
         return -ENOMEM;
 
     lock_links();
-    int fd = (int)syscall(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-    int error = fd < 0 ? -errno : greet(fd = guest_hide_fd(fd));
-    *link = (struct link){fd, links};
+    int fd = (int)syscall(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0), error = fd < 0 ? -errno : 0;
+    *link = (struct link){error ? fd : guest_hide_fd(fd), links};
     links = link;
+    if (!error)
+        error = greet(link);
     unlock_links();
-    if (error) {
+    if (error)
         drop_link(link);
-        return error;
-    }
-    pthread_setspecific(link_key, link);
-    return fd;
+    else
+        pthread_setspecific(link_key, link);
+    return error;
 }
 
 int64_t guest_call(struct guest_call *call)
 {
     int saved_errno = errno;
-    int fd = thread_socket();
-    int64_t result = fd < 0 ? fd : exchange(fd, call);
+    int64_t result = pthread_getspecific(link_key) ? 0 : connect_thread();
 
+    if (!result) {
+        struct link *link = pthread_getspecific(link_key);
+        struct lane *lane = link->lane;
+
+        link->lane = NULL;
+        result = exchange(link, lane, call);
+        link->lane = lane;
+    }
     errno = saved_errno;
     return result;
 }

@@ -9,6 +9,7 @@
 
 #include <stdbool.h>
 #include <sys/types.h>
+#include <time.h>
 
 /* Linux's default ceiling on descriptors. Of a table so long, only the pages in use take memory. */
 enum {
@@ -63,6 +64,9 @@ void guest_close(int fd);
  * others need it. `streak` counts such calls in a row: zero it after any progress.
  */
 void guest_idle(unsigned *streak);
+
+/* Since a reading of CLOCK_MONOTONIC. */
+long guest_elapsed_ns(const struct timespec *since);
 
 /* An open device file, embedded in its driver's own state. */
 struct guest_file {

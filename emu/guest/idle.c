@@ -10,7 +10,7 @@ enum {
     LONE_YIELD_NS = 2000
 };
 
-static long elapsed_ns(const struct timespec *since)
+long guest_elapsed_ns(const struct timespec *since)
 {
     struct timespec now;
 
@@ -32,7 +32,7 @@ void guest_idle(unsigned *streak)
         return;
     clock_gettime(CLOCK_MONOTONIC, &before);
     sched_yield();
-    bool taken = elapsed_ns(&before) > LONE_YIELD_NS;
+    bool taken = guest_elapsed_ns(&before) > LONE_YIELD_NS;
     if (taken != crowded)
         crowded = taken;
 }

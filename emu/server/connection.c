@@ -9,11 +9,6 @@ enum {
     CALLS_PER_TURN = 64
 };
 
-struct connection {
-    struct watch watch;
-    struct caller caller;
-};
-
 struct process *process_find(struct emu *emu, uint32_t id)
 {
     return g_hash_table_lookup(emu->server->processes_by_id, GUINT_TO_POINTER(id));
@@ -68,6 +63,13 @@ static int64_t greet(struct connection *connection, struct request *request)
     connection->caller.process = process_ref(process);
     connection->caller.tid = hello->tid;
     request_reply_fd(request, server->emu->arena.fd, false);
+
+    uint64_t lane = server->emu->options.seeded
+                        ? 0
+                        : arena_alloc(&server->emu->arena, ARENA_WRITABLE, sizeof(struct lane));
+    connection->lane = lane ? arena_at(&server->emu->arena, lane) : NULL;
+    memcpy(request->out, &lane, sizeof(lane));
+    request->out_bytes = sizeof(lane);
     return process->id;
 }
 
@@ -116,6 +118,10 @@ static void connection_close(struct connection *connection)
 {
     struct server *server = connection->watch.server;
 
+    lane_close(connection);
+    if (connection->lane)
+        arena_free(&server->emu->arena, arena_offset(&server->emu->arena, connection->lane),
+                   sizeof(struct lane));
     for (int id = 0; id < SERVICE_COUNT; id++)
         if (connection->caller.state[id] && server->services[id]->caller_gone)
             server->services[id]->caller_gone(server->services[id], &connection->caller);
@@ -123,6 +129,26 @@ static void connection_close(struct connection *connection)
         process_unref(server->emu, connection->caller.process);
     g_hash_table_remove(server->connections, connection);
     watch_close(&connection->watch);
+}
+
+void connection_answer(struct connection *connection, const struct call_header *header,
+                       struct request *request, bool by_lane)
+{
+    request->caller = &connection->caller;
+    request->op = header->op;
+    request->out = connection->watch.server->out;
+    lane_note_call(connection, header, by_lane);
+
+    struct reply_header reply = {dispatch(connection, header, request)};
+    if (!header->one_way && !(by_lane && lane_reply(connection->lane, reply.result, request)))
+        message_send(connection->watch.fd,
+                     (struct iovec[]){{&reply, sizeof(reply)}, {request->out, request->out_bytes}},
+                     request->out_fds, request->out_fd_count, MSG_DONTWAIT);
+    if (request->in_fd >= 0)
+        close(request->in_fd);
+    for (unsigned i = 0; i < request->out_fd_count; i++)
+        if (request->out_fd_given[i])
+            close(request->out_fds[i]);
 }
 
 /* Returns whether another call may be waiting. */
@@ -144,32 +170,35 @@ static bool serve_call(struct connection *connection)
         return false;
     }
 
-    struct request request = {.caller = &connection->caller,
-                              .op = header.op,
-                              .in = server->in,
-                              .in_bytes = (size_t)bytes - sizeof(header),
-                              .in_fd = fd_count ? fds[0] : -1,
-                              .out = server->out};
-    struct reply_header reply = {dispatch(connection, &header, &request)};
-    if (!header.one_way)
-        message_send(connection->watch.fd,
-                     (struct iovec[]){{&reply, sizeof(reply)}, {request.out, request.out_bytes}},
-                     request.out_fds, request.out_fd_count, MSG_DONTWAIT);
-    if (request.in_fd >= 0)
-        close(request.in_fd);
-    for (unsigned i = 0; i < request.out_fd_count; i++)
-        if (request.out_fd_given[i])
-            close(request.out_fds[i]);
+    /* What is in the lane was posted before this was sent. */
+    for (unsigned calls = 0; calls < LANE_SLOTS && lane_serve(connection); calls++)
+        ;
+    connection_answer(connection, &header,
+                      &(struct request){.in = server->in,
+                                        .in_bytes = (size_t)bytes - sizeof(header),
+                                        .in_fd = fd_count ? fds[0] : -1},
+                      false);
     return header.one_way;
+}
+
+/* An adapter acts on a doorbell sooner than a program can make its next system call, and programs count on
+ * it. */
+static bool models_are_due(const struct emu *emu)
+{
+    return !emu->options.seeded && clock_next_ns(emu->clock) <= clock_now_ns(emu->clock);
 }
 
 static void on_call(uv_poll_t *poll, int status, int events)
 {
     struct connection *connection = container_of(poll, struct connection, watch.poll);
+    const struct emu *emu = connection->watch.server->emu;
 
     server_sync_clock(connection->watch.server);
+    if (status == 0 && lane_serve(connection))
+        return;
     /* After an error libuv stops polling, so the rest must be served now. */
-    for (unsigned calls = 1; serve_call(connection) && (status < 0 || calls < CALLS_PER_TURN); calls++)
+    for (unsigned calls = 1;
+         serve_call(connection) && (status < 0 || (calls < CALLS_PER_TURN && !models_are_due(emu))); calls++)
         ;
     if (status < 0 && !uv_is_closing((uv_handle_t *)poll))
         connection_close(connection);
@@ -194,7 +223,8 @@ void connections_drain(struct server *server, const struct process *process)
     for (GList *link = connections; link; link = link->next) {
         struct connection *connection = link->data;
         if (connection->caller.process == process)
-            for (unsigned calls = 0; calls < 16 * CALLS_PER_TURN && serve_call(connection); calls++)
+            for (unsigned calls = 0;
+                 calls < 16 * CALLS_PER_TURN && (lane_serve(connection) || serve_call(connection)); calls++)
                 ;
     }
 }

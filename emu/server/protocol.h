@@ -36,7 +36,8 @@ enum {
 };
 
 enum core_op {
-    CORE_HELLO,  /* First on each connection: struct hello. Replies with the process's id and the arena. */
+    CORE_HELLO,  /* First on each connection: struct hello. Replies with the process's id, the arena,
+                    and in a live run the offset of a struct lane. */
     CORE_MEMORY, /* struct memory_offer, with a /proc/self/mem descriptor. */
     CORE_CLOSED, /* Releases the call's file now, if its last descriptor has been closed. */
 };
@@ -57,6 +58,7 @@ struct call_header {
     uint8_t one_way; /* No reply is sent. */
     uint16_t op;
     uint32_t file; /* Or 0. */
+    int32_t cpu;   /* Where the caller runs, if it has a lane. */
 };
 
 struct reply_header {

@@ -129,6 +129,7 @@ struct server *server_new(struct emu *emu, GError **error)
     server->alarm_ns = CLOCK_NEVER;
     uv_loop_init(&server->loop);
     uv_idle_init(&server->loop, &server->busy);
+    uv_idle_init(&server->loop, &server->lanes.watcher);
     uv_prepare_init(&server->loop, &server->before_wait);
     if (!emu->options.seeded)
         uv_prepare_start(&server->before_wait, run_models);
@@ -152,6 +153,7 @@ void server_free(struct server *server)
 {
     watch_close(server->alarm);
     uv_close((uv_handle_t *)&server->busy, NULL);
+    uv_close((uv_handle_t *)&server->lanes.watcher, NULL);
     uv_close((uv_handle_t *)&server->before_wait, NULL);
     uv_run(&server->loop, UV_RUN_NOWAIT);
     uv_loop_close(&server->loop);

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/un.h>
+#include <valgrind/memcheck.h>
 
 struct arena guest_arena;
 uint32_t guest_host;
@@ -83,6 +84,13 @@ __attribute__((constructor)) static void find_run(void)
         guest_join(folder, (uint32_t)strtoul(host, NULL, 10));
     pthread_key_create(&link_key, drop_link);
     pthread_atfork(lock_links, unlock_links, forget_parent);
+}
+
+/* Or Valgrind would warn, at exit, of what arena_map() asked of it. */
+__attribute__((destructor)) static void leave_run(void)
+{
+    if (guest_arena.base)
+        VALGRIND_ENABLE_ADDR_ERROR_REPORTING_IN_RANGE(guest_arena.base, ARENA_BYTES);
 }
 
 static int64_t exchange(struct link *link, struct lane *lane, struct guest_call *call)

@@ -54,6 +54,7 @@ void arena_destroy(struct arena *arena)
         for (int i = 0; i < CLASSES; i++)
             g_clear_pointer(&arena->allocator->zones[zone].free_offsets[i], g_array_unref);
     g_free(arena->allocator);
+    VALGRIND_ENABLE_ADDR_ERROR_REPORTING_IN_RANGE(arena->base, ARENA_BYTES);
     munmap(arena->base, ARENA_BYTES);
     close(arena->fd);
 }

@@ -11,7 +11,13 @@ int arena_map(struct arena *arena, int fd, int trusted_protection)
 
     if (base == MAP_FAILED)
         return -errno;
-    mprotect(base, ARENA_TRUSTED_BYTES, trusted_protection);
+    /* Not mprotect, over which Valgrind would take seconds. */
+    if (mmap(base, ARENA_TRUSTED_BYTES, trusted_protection, MAP_SHARED | MAP_NORESERVE | MAP_FIXED, fd, 0) ==
+        MAP_FAILED) {
+        int error = -errno;
+        munmap(base, ARENA_BYTES);
+        return error;
+    }
     /* A core dump or a leak search would touch, and so allocate, every page. */
     madvise(base, ARENA_BYTES, MADV_DONTDUMP);
     VALGRIND_MAKE_MEM_NOACCESS(base, ARENA_BYTES);

@@ -11,7 +11,7 @@ expect_match 'PORT_ACTIVE'
 
 run fauxband run -- valgrind -q --error-exitcode=1 ibv_devinfo
 expect_match 'PORT_ACTIVE'
-expect_no_match 'statically'
+expect_no_match 'statically|WARNING'
 
 cat >overflow.c <<'END'
 #include <infiniband/verbs.h>

@@ -1,5 +1,6 @@
 /* The packet interface, where it meets the fabric. On Myrinet it guards each packet with a CRC-32 as well. */
 #include "emu/lanai/board.h"
+#include "emu/seeded/seeded.h"
 
 #include "fabric/myrinet/myrinet.h"
 
@@ -188,6 +189,7 @@ bool board_to_wire(struct card_exits *exits, struct card_run *run, const struct 
     wire->payload_bytes = slot->payload_bytes;
     wire->management = management;
     board->on_wire++;
+    seeded_note_frame(board->lanais->emu->seeded, board->card->port, wire->bytes, wire->length, management);
     lan_send(board->plane->lan, board->card->port, wire);
     return true;
 }

@@ -72,6 +72,21 @@ static void on_packet_sent(struct fabric_observer *observer, uint32_t port, cons
                                                     packet->payload_bytes, digest});
 }
 
+void seeded_note_frame(struct seeded *seeded, uint32_t port, const void *bytes, size_t length,
+                       bool management)
+{
+    if (!seeded)
+        return;
+    if (!management) {
+        survey_count_packet(&seeded->survey, port);
+        /* The control programs send again what is lost. This modest guess lets explore drop single packets.
+         */
+        seeded_note_retries(seeded, NS_PER_MS, 1);
+    }
+    trace_add(&seeded->world->trace, &(struct step){clock_now_ns(seeded->emu->clock), STEP_PACKET, port,
+                                                    (int64_t)length, digest_bytes(0, bytes, length)});
+}
+
 static void begin_world(struct world *world, const struct emu *emu, const struct seeded_options *options)
 {
     uint64_t seed = emu->options.fabric.seed;

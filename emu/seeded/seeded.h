@@ -69,7 +69,11 @@ bool seeded_copy(struct seeded *seeded, int memory_fd, enum copy_mode mode, cons
 /* How much later than usual the host's adapter fetches the work that was just posted. 0 in a live run. */
 uint64_t seeded_dma_delay_ns(struct seeded *seeded, uint32_t host);
 
-/* A reliable QP has become ready to send, with this local ACK timeout (0 for none) and retry count. */
+/* A LANai card sends this, which goes into the digest. In a live run `seeded` is NULL. */
+void seeded_note_frame(struct seeded *seeded, uint32_t port, const void *bytes, size_t length,
+                       bool management);
+
+/* A reliable QP sends, with this local ACK timeout (0 for none) and retry count. */
 void seeded_note_retries(struct seeded *seeded, uint64_t timeout_ns, unsigned retries);
 
 enum {

@@ -76,6 +76,10 @@ suites() {
     repeats PASSED -- cm_addresses
 }
 
+myrinet() {
+    repeats '4096 ' --nic lanai9 -- gm_allsize -s ::: gm_allsize -r node0 -g -c 3
+}
+
 mpi() {
     need mpirun.openmpi mpi_job
     repeats 'packets .* crossed the fabric' -- mpirun.openmpi -np 4 -H node0,node1,node2,node3 mpi_job

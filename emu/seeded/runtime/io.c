@@ -3,6 +3,7 @@
  * blocking, and again whenever another thread has done something.
  */
 #include "emu/seeded/runtime/calls.h"
+#include "emu/server/protocol.h"
 
 #include <fcntl.h>
 #include <sys/socket.h>
@@ -66,7 +67,7 @@ static long call_server(struct call *call, long (*attempt)(struct call *call))
     }
     if (sends)
         world_call_server(world, ERRAND_CALLS);
-    else
+    else if (local()->is_setting_up)
         park(WAIT_STALL, 0, world->now_ns + ANSWER_NS + rng_below(&world->schedule, ANSWER_NS));
     return result;
 }
@@ -238,8 +239,12 @@ static long send_message(struct call *call, struct msghdr message, int flags)
                         .consequence = CALL_EVENT};
     struct sockaddr_un destination;
 
-    if (is_to_server(call))
+    if (is_to_server(call)) {
+        /* The adapter's own calls are part of posting and polling. */
+        local()->is_setting_up =
+            ((const struct call_header *)message.msg_iov->iov_base)->service != SERVICE_HCA;
         return call_server(&real, pass);
+    }
     bool is_datagram = message.msg_name && socket_family(call->arg[0]);
     if (message.msg_name) {
         long bytes = address_to_reach(call->arg[0], message.msg_name, message.msg_namelen, &destination);

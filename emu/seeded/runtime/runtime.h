@@ -52,6 +52,7 @@ struct local {
     struct local *next_free;
     int *clear_tid;
     int server_fd;
+    bool is_setting_up;  /* By its last call to the server. */
     long *awaited_fd;    /* In the call that it is blocked in, or NULL. */
     long borrowed_fd;    /* What took the place of that when another thread closed it, or 0. */
     stack_t guest_stack; /* What the program gave to sigaltstack(). */

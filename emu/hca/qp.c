@@ -262,6 +262,7 @@ static void set_up(struct hca_qp *qp, const struct qp_spec *spec, struct ring sq
     if (spec->srq)
         guard_create(hca, &qp->shared->claim, sizeof(struct receive_wqe), NULL);
     qp->shared->qpn = (slot + slots_at(&hca->qps, slot)->generation * QP_SLOTS) & QPN_MASK;
+    hca->tables.qp_flags[slot].blocks_own_multicast = false;
     qp->path.total = total_traffic;
     qp->kick_timer.fire = look_at_queues;
     qp->fetch_timer.fire = end_fetch_delay;

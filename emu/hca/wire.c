@@ -191,9 +191,14 @@ static void receive_multicast(struct hca *hca, uint32_t port, const struct packe
                                                               headers->grh.dgid)
                                           : NULL;
 
-    for (unsigned i = 0; members && i < members->len; i++)
-        if (((struct hca_qp *)members->pdata[i])->shared->address.port == port)
-            receiver_receive(members->pdata[i], packet);
+    for (unsigned i = 0; members && i < members->len; i++) {
+        struct hca_qp *qp = members->pdata[i];
+        bool own = packet->source_port == port && headers->src_qp == qp->shared->qpn;
+
+        if (qp->shared->address.port == port &&
+            !(own && hca->tables.qp_flags[qp->object.handle].blocks_own_multicast))
+            receiver_receive(qp, packet);
+    }
 }
 
 /* A peer that has migrated shows it by the path that its packets take. */

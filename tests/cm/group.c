@@ -1,4 +1,6 @@
-/* cm_group send|receive GROUP: checked datagrams to a multicast group. A receiver listens once it has joined.
+/*
+ * cm_group send|send-only|receive GROUP: checked datagrams to a multicast group. A receiver listens once it
+ * has joined. A sender must not hear itself, since its QP asks not to.
  */
 #include "tests/cm/harness.h"
 
@@ -15,7 +17,7 @@ static struct {
     uint8_t payload[BYTES];
 } slots[DATAGRAMS];
 
-static bool sends;
+static bool sends, send_only;
 static const char *group;
 
 static void fill(uint8_t *payload, int datagram)
@@ -30,6 +32,7 @@ static void send_all(struct rdma_cm_id *id, struct ibv_mr *region, struct rdma_u
     struct ibv_wc done;
 
     assert_non_null(address);
+    assert_int_equal(rdma_post_recv(id, NULL, &slots[0], sizeof(slots[0]), region), 0);
     for (int i = 0; i < DATAGRAMS; i++) {
         fill(slots[i].payload, i);
         assert_int_equal(rdma_post_ud_send(id, NULL, slots[i].payload, BYTES, region, IBV_SEND_SIGNALED,
@@ -38,6 +41,7 @@ static void send_all(struct rdma_cm_id *id, struct ibv_mr *region, struct rdma_u
         assert_int_equal(rdma_get_send_comp(id, &done), 1);
         assert_int_equal(done.status, IBV_WC_SUCCESS);
     }
+    assert_int_equal(ibv_poll_cq(id->recv_cq, 1, &done), 0);
     ibv_destroy_ah(address);
 }
 
@@ -61,14 +65,17 @@ static void receive_all(struct rdma_cm_id *id, struct ibv_mr *region)
 static void every_datagram_arrives_once_and_intact(void **state)
 {
     struct rdma_cm_id *id = new_id(active, RDMA_PS_UDP);
-    struct ibv_qp_init_attr qp = {.cap = {1, DATAGRAMS, 1, 1}, .qp_type = IBV_QPT_UD};
+    struct ibv_qp_init_attr_ex qp = {.cap = {1, DATAGRAMS, 1, 1},
+                                     .qp_type = IBV_QPT_UD,
+                                     .comp_mask = IBV_QP_INIT_ATTR_CREATE_FLAGS,
+                                     .create_flags = IBV_QP_CREATE_BLOCK_SELF_MCAST_LB};
     struct rdma_cm_join_mc_attr_ex join = {
         RDMA_CM_JOIN_MC_ATTR_ADDRESS | RDMA_CM_JOIN_MC_ATTR_JOIN_FLAGS,
-        sends ? RDMA_MC_JOIN_FLAG_SENDONLY_FULLMEMBER : RDMA_MC_JOIN_FLAG_FULLMEMBER, ADDRESS(group, 0)};
+        send_only ? RDMA_MC_JOIN_FLAG_SENDONLY_FULLMEMBER : RDMA_MC_JOIN_FLAG_FULLMEMBER, ADDRESS(group, 0)};
 
     assert_int_equal(rdma_resolve_addr(id, NULL, join.addr, 1000), 0);
     expect(active, RDMA_CM_EVENT_ADDR_RESOLVED, 0);
-    assert_int_equal(rdma_create_qp(id, NULL, &qp), 0);
+    assert_int_equal(rdma_create_qp_ex(id, &qp), 0);
     struct ibv_mr *region = rdma_reg_msgs(id, slots, sizeof(slots));
     assert_int_equal(rdma_join_multicast_ex(id, &join, NULL), 0);
 
@@ -90,7 +97,8 @@ int main(int argc, char **argv)
 
     if (argc != 3)
         return 2;
-    sends = !strcmp(argv[1], "send");
+    sends = strcmp(argv[1], "receive") != 0;
+    send_only = !strcmp(argv[1], "send-only");
     group = argv[2];
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,3 +1,8 @@
+pkg_check_modules(MPI IMPORTED_TARGET ompi-c)
+if(MPI_FOUND)
+  add_test_program(mpi_job SOURCES mpi_job.c LIBRARIES PkgConfig::MPI)
+endif()
+
 foreach(layer infiniband roce)
   foreach(group librdmacm mckey perftest qperf ucx libfabric dapl)
     add_script(middleware-${group}-${layer} programs.sh ${group} ${layer})

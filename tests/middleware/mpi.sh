@@ -2,10 +2,9 @@
 # mpi.sh LINK_LAYER RANKS: Open MPI uses the fabric as it stands. With `tcp` for a layer, it is told not to.
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"
-need mpicc mpirun
+need mpirun mpi_job
 ranks=$2
-job=(mpirun -np "$ranks" --host "$(seq -s , -f node%g 0 $((ranks - 1)))" ./job)
-mpicc -O2 -o job "$HERE/mpi_job.c"
+job=(mpirun -np "$ranks" --host "$(seq -s , -f node%g 0 $((ranks - 1)))" mpi_job)
 
 if [[ $1 == tcp ]]; then
     mkdir .openmpi

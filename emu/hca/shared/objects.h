@@ -168,6 +168,7 @@ struct ah {
 /* These are in the writable zone, by the same slots. The server trusts nothing in them. */
 struct qp_flags {
     _Atomic bool doorbell_pending;
+    bool blocks_own_multicast;
 };
 
 /* In events_read, once the CQ is being destroyed. */

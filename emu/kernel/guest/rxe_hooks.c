@@ -34,6 +34,35 @@ static void hook_context(struct ibv_context *context)
     context->ops.poll_cq = poll_cq;
 }
 
+static struct ibv_qp *(*provider_create_qp_ex)(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr);
+
+/* Programs take this flag for granted on our vendor's adapters, but the provider refuses all flags. */
+static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr)
+{
+    uint32_t flag = attr->comp_mask & IBV_QP_INIT_ATTR_CREATE_FLAGS
+                        ? attr->create_flags & IBV_QP_CREATE_BLOCK_SELF_MCAST_LB
+                        : 0;
+
+    if (!flag)
+        return provider_create_qp_ex(context, attr);
+    attr->create_flags ^= flag;
+    struct ibv_qp *qp = provider_create_qp_ex(context, attr);
+    attr->create_flags ^= flag;
+    if (qp)
+        guest_hca_tables()->qp_flags[qp->handle % QP_SLOTS].blocks_own_multicast = true;
+    return qp;
+}
+
+static void hook_qp_creation(const struct ibv_cq *cq)
+{
+    struct verbs_context *context = cq ? verbs_get_ctx_op(cq->context, create_qp_ex) : NULL;
+
+    if (context && context->create_qp_ex != create_qp_ex) {
+        provider_create_qp_ex = context->create_qp_ex;
+        context->create_qp_ex = create_qp_ex;
+    }
+}
+
 static struct cq_flags *flags_of(const struct ibv_cq_ex *cq)
 {
     return &guest_hca_tables()->cq_flags[cq->handle % CQ_SLOTS];
@@ -69,9 +98,9 @@ static int start_poll(struct ibv_cq_ex *cq, struct ibv_poll_cq_attr *attr)
 
 #define WC_MEMBERS(X)                                                                                        \
     X(enum ibv_wc_opcode, opcode)                                                                            \
-    X(uint32_t, vendor_err) X(uint32_t, byte_len) X(__be32, imm_data) X(uint32_t, qp_num)                    \
-        X(uint32_t, src_qp) X(unsigned, wc_flags) X(uint32_t, slid) X(uint8_t, sl)                           \
-            X(uint8_t, dlid_path_bits)
+    X(uint32_t, vendor_err)                                                                                  \
+    X(uint32_t, byte_len) X(__be32, imm_data) X(uint32_t, qp_num) X(uint32_t, src_qp) X(unsigned, wc_flags)  \
+        X(uint32_t, slid) X(uint8_t, sl) X(uint8_t, dlid_path_bits)
 
 #define DEFINE_READER(type, member)                                                                          \
     static type read_##member(struct ibv_cq_ex *cq)                                                          \
@@ -121,6 +150,8 @@ int rxe_execute(struct uverbs_device *device, const struct uverbs_command *comma
     /* An extended command is the classic one without the response's address in front. */
     const void *body = (const char *)command->in + (command->op & UVERBS_EXTENDED ? 0 : sizeof(uint64_t));
 
+    if (!error && (command->op & ~UVERBS_EXTENDED) == IB_USER_VERBS_CMD_CREATE_CQ)
+        hook_qp_creation((struct ibv_cq *)((const struct ib_uverbs_ex_create_cq *)body)->user_handle);
     if (!error && (command->op & ~UVERBS_EXTENDED) == IB_USER_VERBS_CMD_CREATE_QP) {
         const struct ib_uverbs_ex_create_qp *create = body;
         hook_context(((struct ibv_cq *)guest_hca_tables()->cqs[create->send_cq_handle].user_handle)->context);

@@ -279,10 +279,36 @@ static void on_receive(struct endpoint *endpoint, uint32_t port, struct packet *
         timer_start(hca->emu->clock, &train->timer, 0);
 }
 
+static void on_expect(struct endpoint *endpoint, const struct packet *packet, unsigned round)
+{
+    const struct hca *hca = container_of(endpoint, struct hca, endpoint);
+    uint32_t slot = packet->headers.dest_qp % QP_SLOTS;
+    const struct qp *shared = &hca->tables.qps[slot];
+
+    if (slot >= hca->qps.used->len)
+        return;
+    if (round == 0) {
+        __builtin_prefetch(shared);
+        __builtin_prefetch(&shared->pkey_index);
+        __builtin_prefetch(&shared->address.port);
+        __builtin_prefetch(slots_at(&hca->qps, slot));
+        return;
+    }
+    const struct hca_qp *qp = slots_at(&hca->qps, slot)->object;
+    if (!qp)
+        return;
+    __builtin_prefetch(guard_at(hca->tables.arena, shared->responder));
+    __builtin_prefetch(guard_at(hca->tables.arena, shared->responder + 1));
+    __builtin_prefetch(&qp->shared);
+    __builtin_prefetch(&qp->attr.path_mig_state);
+    __builtin_prefetch(&qp->responding.nak_sent);
+    __builtin_prefetch(key_slot(&hca->tables, packet->headers.rkey));
+}
+
 void wire_init(struct hca *hca)
 {
     hca->senders = g_new0(struct port_sender *, hca->emu->topology->port_count);
-    hca->endpoint = (struct endpoint){on_receive, on_lost, on_writable};
+    hca->endpoint = (struct endpoint){on_receive, on_lost, on_writable, on_expect};
     hca->arriving.timer.fire = end_train;
     fabric_attach(hca->emu->fabric, ENDPOINT_DATA, &hca->endpoint);
 }

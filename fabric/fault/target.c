@@ -108,7 +108,7 @@ static bool check_cable(struct armed_fault *armed, const struct site *site, GErr
         return input_error(error, "%s runs at only %ux%s as it is", spec->target, port->rate.lanes,
                            link_speed_name(port->rate.speed));
     if (acts_on_packets(spec->kind) && spec->word && !site->kinds)
-        return input_error(error, "there is no kind of packet called '%s'", spec->word);
+        return input_error(error, "this network has no kind of packet called '%s'", spec->word);
     if (site->network->max_payload_bytes && spec->min_bytes > site->network->max_payload_bytes)
         return input_error(error, "no packet carries more than %u bytes", site->network->max_payload_bytes);
     return true;

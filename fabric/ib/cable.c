@@ -59,6 +59,11 @@ uint64_t cable_packet_kinds(const char *word)
     return 0;
 }
 
+uint64_t cable_roce_packet_kinds(const char *word)
+{
+    return cable_packet_kinds(word) & ~KIND(KIND_SMP);
+}
+
 static uint64_t kinds_of(const struct headers *headers)
 {
     if (is_management(headers))

@@ -44,6 +44,8 @@ struct endpoint {
     void (*lost)(struct endpoint *endpoint, const struct packet *packet, const char *cause);
     /* fabric_can_send() has turned true for this port. */
     void (*writable)(struct endpoint *endpoint, uint32_t port);
+    /* The packet is about to be received: a chance to prefetch. `round` counts up from 0. */
+    void (*expect)(struct endpoint *endpoint, const struct packet *packet, unsigned round);
 };
 
 void fabric_attach(struct fabric *fabric, enum endpoint_class which, struct endpoint *endpoint);

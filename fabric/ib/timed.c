@@ -5,25 +5,18 @@
  */
 #include "fabric/ib/timed.h"
 
+#include "fabric/base/huge_pages.h"
+
 #include <assert.h>
-#include <stdlib.h>
 
 enum {
     PS_PER_NS = 1000,
     BYTE_TIME_SHIFT = 8,
-    SOURCE_BACKLOG = 4, /* An adapter fills its queue to this, and is asked for more when one is left. */
+    SOURCE_BACKLOG = 8, /* An adapter fills its queue to this, and is asked for more when one is left. */
     MAX_LANE_LENGTH = 60000,
 };
 
 static_assert(sizeof(struct wire) == 64, "a wire is one cache line");
-
-enum event_kind {
-    EVENT_ARRIVAL,  /* `amount` is how many ns the tail is behind. */
-    EVENT_ELIGIBLE, /* Enough of the packet is in for a faster output to start. */
-    EVENT_OVERFLOW,
-    EVENT_SERVICE,
-    EVENT_CREDIT, /* `amount` is in blocks. */
-};
 
 struct wire_extras *wire_extras(struct timed *timed, uint32_t port)
 {
@@ -141,6 +134,13 @@ void timed_discard_head(struct timed *timed, uint32_t port, unsigned index, enum
     ask_for_more(timed, port, lane);
 }
 
+static inline void list_as_uncounted(struct timed *timed, uint32_t port)
+{
+    if (!timed->wires[port].listed)
+        g_array_append_val(timed->uncounted, port);
+    timed->wires[port].listed = true;
+}
+
 static void count_wire(struct timed *timed, uint32_t port)
 {
     struct wire *wire = &timed->wires[port];
@@ -199,6 +199,7 @@ static inline void transmit(struct timed *timed, uint32_t port, unsigned index)
     if (wire->starved)
         wire->uncounted_wait_ps += start_ps - wire->free_at_ps;
     wire->starved = false;
+    list_as_uncounted(timed, port);
     wire->free_at_ps = start_ps + serialisation_ps(wire, passage.packet);
     return_credit(timed, credit_of(passage.packet), wire->free_at_ps / PS_PER_NS);
     passage.packet->transit.port = IB_NONE;
@@ -243,6 +244,7 @@ static void serve(struct timed *timed, uint32_t port)
             if (!wire->starved)
                 wire->free_at_ps = MAX(wire->free_at_ps, timed->now_ns * PS_PER_NS);
             wire->starved = true;
+            list_as_uncounted(timed, port);
             if (!wire->watchdog_running)
                 watchdog_start(timed, port);
             return;
@@ -304,9 +306,11 @@ static void run_slot(struct timer *timer)
     timed->now_ns = timed->next_ns;
     timed->running = true;
     for (struct wheel_chunk *chunk = wheel_take(&timed->wheel, timed->now_ns); chunk;
-         chunk = wheel_recycle(&timed->wheel, chunk))
+         chunk = wheel_recycle(&timed->wheel, chunk)) {
+        prefetch_events(timed, chunk);
         for (unsigned i = 0; i < chunk->count; i++)
             dispatch(timed, &chunk->events[i]);
+    }
     timed->running = false;
     timed->next_ns = CLOCK_NEVER;
     set_timer(timed);
@@ -331,8 +335,14 @@ bool timed_can_send(struct timed *timed, uint32_t port, uint8_t vl)
 void timed_settle_counters(struct timed *timed)
 {
     enter(timed);
-    for (uint32_t port = 0; port < timed->fabric->state->port_count; port++)
+    for (unsigned i = timed->uncounted->len; i-- > 0;) {
+        uint32_t port = g_array_index(timed->uncounted, uint32_t, i);
+
         count_wire(timed, port);
+        timed->wires[port].listed = timed->wires[port].starved;
+        if (!timed->wires[port].listed)
+            g_array_remove_index_fast(timed->uncounted, i);
+    }
 }
 
 static void describe_wire(struct timed *timed, uint32_t port)
@@ -365,7 +375,9 @@ struct timed *timed_new(struct fabric *fabric)
     timed->fabric = fabric;
     timed->timer.fire = run_slot;
     timed->next_ns = CLOCK_NEVER;
-    timed->wires = g_aligned_alloc0(fabric->state->port_count, sizeof(struct wire), _Alignof(struct wire));
+    timed->uncounted = g_array_new(false, false, sizeof(uint32_t));
+    timed->wires = huge_pages_alloc(fabric->state->port_count * sizeof(struct wire));
+    memset(timed->wires, 0, fabric->state->port_count * sizeof(struct wire));
     timed->extras = g_new0(struct wire_extras *, fabric->state->port_count);
     for (uint32_t port = 0; port < fabric->state->port_count; port++)
         describe_wire(timed, port);
@@ -391,6 +403,7 @@ void timed_free(struct timed *timed)
         g_free(timed->extras[port]);
     }
     g_free(timed->extras);
+    g_array_unref(timed->uncounted);
     g_aligned_free(timed->wires);
     g_free(timed);
 }

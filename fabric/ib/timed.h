@@ -13,6 +13,14 @@ enum {
     LANES,
 };
 
+enum event_kind {
+    EVENT_ARRIVAL,  /* `amount` is how many ns the tail is behind. */
+    EVENT_ELIGIBLE, /* Enough of the packet is in for a faster output to start. */
+    EVENT_OVERFLOW,
+    EVENT_SERVICE,
+    EVENT_CREDIT, /* `amount` is in blocks. */
+};
+
 /*
  * One VL of one output. Its packets still lie in the buffers of the inputs that they came by: transit.port
  * and transit.vl name the output, one hop back, to which each owes its credits.
@@ -35,6 +43,7 @@ struct wire {
     uint16_t backlog;   /* A bit for each lane that has packets. */
     bool service_posted : 1, starved : 1, refused : 1, watchdog_running : 1;
     bool down : 1, watched : 1, to_switch : 1;
+    bool listed : 1; /* Among those that have something uncounted. */
 };
 
 struct arbiter_table {
@@ -58,6 +67,8 @@ struct timed {
     uint64_t now_ns;  /* It lags the clock's when a live run cannot keep up. */
     uint64_t next_ns; /* What the timer is set for. */
     bool running;
+    const struct wheel_chunk *prefetched;
+    GArray *uncounted; /* Ports. */
     struct wire *wires;
     struct wire_extras **extras;
     struct wheel wheel;
@@ -85,6 +96,9 @@ static inline bool lane_can_send(const struct lane *lane)
 
 /* arbiter.c: the lane whose turn it is, or LANES if none can send. */
 unsigned arbitrate(struct timed *timed, uint32_t port);
+
+/* prefetch.c */
+void prefetch_events(struct timed *timed, const struct wheel_chunk *chunk);
 
 /* watchdog.c: enforces the head-of-queue lifetime, and names credit loops. */
 void watchdog_start(struct timed *timed, uint32_t port);

@@ -48,6 +48,11 @@ static inline void wheel_post(struct wheel *wheel, uint64_t time_ns, struct even
     chunk->events[chunk->count++] = event;
 }
 
+static inline const struct wheel_chunk *wheel_peek(const struct wheel *wheel, uint64_t time_ns)
+{
+    return wheel->slots[time_ns % WHEEL_SLOTS].head;
+}
+
 /* The time of the first event, none being before from_ns; or UINT64_MAX. */
 uint64_t wheel_next_ns(const struct wheel *wheel, uint64_t from_ns);
 

@@ -36,7 +36,8 @@ static void transmit(struct lanai *card, unsigned node, struct header header, co
         memcpy(head.more, more, more_bytes);
     /* Registered memory that cannot be read is that of a dying process. The packet then counts as lost. */
     bool unreadable;
-    if (lanai_send(card, &(struct lanai_send){&peer->route, &head, (uint32_t)sizeof(header) + more_bytes, payload, flags, payload.address ? &unreadable : NULL}))
+    if (lanai_send(card, &(struct lanai_send){&peer->route, &head, (uint32_t)sizeof(header) + more_bytes,
+                                              payload, flags, payload.address ? &unreadable : NULL}))
         COUNT(card, netsend_cnt);
 }
 

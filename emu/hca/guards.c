@@ -194,6 +194,19 @@ static void take_guard(struct hca *hca, struct guest_executor *executor, struct 
     install(hca, *cell, state);
 }
 
+static void evict(struct hca *hca, struct guest_executor *executor);
+
+/* Stops whoever is helping with the executor's copy, and bars further offers. */
+static void end_share(struct hca *hca, const struct guest_executor *executor)
+{
+    if (executor->id >= SHARE_SLOTS)
+        return;
+    uint32_t holder = (uint32_t)atomic_fetch_or(&hca->tables.shares[executor->id].state, SHARE_BARRED);
+    struct guest_executor *helper = slots_get(&hca->guards->executors, holder);
+    if (helper)
+        evict(hca, helper);
+}
+
 static void evict(struct hca *hca, struct guest_executor *executor)
 {
     struct intent *intent = executor->intent;
@@ -204,6 +217,7 @@ static void evict(struct hca *hca, struct guest_executor *executor)
     if (phase == INTENT_IDLE)
         return;
     end_copy(executor);
+    end_share(hca, executor);
     /* Back to front, so that a CQ's entry is there before anyone can act on what led to it. */
     for (uint32_t i = MIN(intent->held_count, INTENT_GUARDS); i--;)
         take_guard(hca, executor, intent->held[i], phase == INTENT_COMMITTED);
@@ -295,6 +309,8 @@ void guest_executor_resume(struct hca *hca, struct guest_executor *executor)
     executor->intent->window.copying = false;
     evict(hca, executor);
     executor->intent->window.revoked = false;
+    if (executor->id < SHARE_SLOTS)
+        hca->tables.shares[executor->id].state &= ~(uint64_t)SHARE_BARRED;
     executor->intent->phase = INTENT_IDLE;
     while (executor->retired->len) {
         struct cell *cell = g_ptr_array_steal_index_fast(executor->retired, 0);

@@ -186,6 +186,7 @@ static void make_tables(struct arena *arena, uint32_t host_count)
         .cq_flags = arena_alloc(arena, ARENA_WRITABLE, CQ_SLOTS * sizeof(struct cq_flags)),
         .ah_traffic = arena_alloc(arena, ARENA_WRITABLE, AH_SLOTS * sizeof(struct ah_traffic)),
         .channel_flags = arena_alloc(arena, ARENA_WRITABLE, CHANNEL_SLOTS * sizeof(struct channel_flags)),
+        .shares = arena_alloc(arena, ARENA_WRITABLE, SHARE_SLOTS * sizeof(struct share)),
     };
     arena_header(arena)->roots[ARENA_ROOT_HCA] = offset;
 }

@@ -46,6 +46,51 @@ static void a_stopped_target_is_still_served(void **state)
     child_expect_success(child);
 }
 
+enum {
+    STALLING_ROUND = 4
+};
+
+static volatile uint8_t *watched;
+
+/* A signal that comes during a system call is handled just after it, before the helper can report. */
+static void stall_during_one_write(int signal_number)
+{
+    if (watched[0] >= STALLING_ROUND && watched[0] != watched[BUFFER_BYTES - 1])
+        pause();
+}
+
+static void poll_for_ever(struct side *child)
+{
+    watched = memset(child->buffer, 0, BUFFER_BYTES);
+    signal(SIGALRM, stall_during_one_write);
+    post_plain(child, IBV_WR_RDMA_WRITE, 1);
+    ualarm(40, 40);
+    while (ibv_poll_cq(child->cq, 1, &(struct ibv_wc){0}) >= 0)
+        ;
+}
+
+static void a_target_that_helps_to_copy_may_stall(void **state)
+{
+    struct rig *rig = *state;
+    struct side *side = &rig->b;
+
+    side_make_qp(side, IBV_QPT_RC);
+    side->buffer[0] = 1;
+    pid_t child = child_start(side, poll_for_ever);
+    while (*(volatile uint8_t *)side->buffer)
+        usleep(100);
+    for (int round = 1; round < 2 * STALLING_ROUND; round++) {
+        memset(side->buffer, round, BUFFER_BYTES);
+        post_plain(side, IBV_WR_RDMA_WRITE, BUFFER_BYTES);
+        expect_completion(side, IBV_WC_SUCCESS);
+        memset(side->buffer, 0, BUFFER_BYTES);
+        post_plain(side, IBV_WR_RDMA_READ, BUFFER_BYTES);
+        expect_completion(side, IBV_WC_SUCCESS);
+        assert_int_equal(memcmp(side->buffer, memset(rig->a.buffer, round, BUFFER_BYTES), BUFFER_BYTES), 0);
+    }
+    child_kill(child);
+}
+
 static void wait_for_death(struct side *child)
 {
     pause();
@@ -208,6 +253,7 @@ int run_process_tests(void)
 {
     const struct CMUnitTest processes[] = {
         RIG_TEST(a_stopped_target_is_still_served),
+        RIG_TEST(a_target_that_helps_to_copy_may_stall),
         RIG_TEST(a_killed_peer_exceeds_the_retries_and_then_all_is_flushed),
         RIG_TEST(a_peer_that_has_called_exec_is_out_of_reach),
         RIG_TEST(closing_the_device_leaves_no_bytes_still_to_come),

@@ -116,7 +116,10 @@ int guest_poll_cq(uint32_t handle, int count, struct ibv_wc *wcs)
     if (count <= 0)
         return 0;
     if (cq_ring_is_empty(&executor->tables, cq)) {
-        guest_idle(&streak);
+        if (atomic_load_explicit(help_wanted_of(&executor->tables, executor->process), memory_order_relaxed))
+            guest_help_copy(executor);
+        else
+            guest_idle(&streak);
         return 0;
     }
     streak = 0;

@@ -26,6 +26,11 @@ void guest_unlock(_Atomic bool *lock);
 /* Reads one event from a completion channel, as read(2) would, and yields its CQ's user handle. */
 int guest_read_channel(uint32_t channel, int fd, uint64_t *user_handle);
 
+/* The two sides of a copy that two processes share. Help when help_wanted_of() is set. */
+bool guest_share_copy(struct executor *executor, const struct peer *peer, enum copy_mode mode,
+                      const struct spans *local, const struct spans *remote, size_t bytes);
+void guest_help_copy(struct executor *executor);
+
 /* Between executor.c and the rest. */
 int64_t hca_call(uint16_t op, uint32_t argument, bool one_way);
 uint64_t guest_now_ns(void);

@@ -172,7 +172,8 @@ __attribute__((constructor)) static void prepare_threads(void)
 
 static struct executor *join(void)
 {
-    static const struct executor_ops ops = {wait_for_guard, resume, peer_get, peer_put, notify, watch};
+    static const struct executor_ops ops = {
+        wait_for_guard, resume, peer_get, peer_put, notify, watch, .copy = guest_share_copy};
     struct executor *executor = current ? current : calloc(1, sizeof(*executor));
     struct join_reply reply;
 

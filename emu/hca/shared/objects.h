@@ -194,10 +194,35 @@ struct channel_flags {
     alignas(64) _Atomic uint32_t written, read;
 };
 
+enum {
+    SHARE_SLOTS = 4096
+};
+
+/* Who has a share. Any other holder is the executor that is copying it. */
+enum {
+    SHARE_NONE,
+    SHARE_OFFERED,
+    SHARE_DONE
+};
+#define SHARE_BARRED UINT32_MAX /* From its sender's eviction until it resumes. */
+
+/* The part of a large copy that an executor offers to the other process: see guest/shared_copy.c. */
+struct share {
+    alignas(64) _Atomic uint64_t state; /* The offer's serial number, above its holder. */
+    struct share_terms {
+        uint32_t sender, target; /* Processes. */
+        uint64_t sender_address, target_address;
+        uint32_t bytes;
+        bool reading;
+    } terms;
+    /* By process, not by executor: who has an offer for it, or 0. Only a hint. */
+    alignas(64) _Atomic uint32_t help_wanted;
+};
+
 /* Offsets, under ARENA_ROOT_HCA. */
 struct hca_root {
     uint64_t qps, cqs, srqs, keys, ahs, atomic_locks;
-    uint64_t qp_flags, cq_flags, ah_traffic, channel_flags;
+    uint64_t qp_flags, cq_flags, ah_traffic, channel_flags, shares;
 };
 
 struct hca_tables {
@@ -213,6 +238,7 @@ struct hca_tables {
     struct cq_flags *cq_flags;
     struct ah_traffic *ah_traffic;
     struct channel_flags *channel_flags;
+    struct share *shares;
 };
 
 static inline struct hca_tables hca_tables(const struct arena *arena)
@@ -232,6 +258,7 @@ static inline struct hca_tables hca_tables(const struct arena *arena)
         arena_at(arena, root->cq_flags),
         arena_at(arena, root->ah_traffic),
         arena_at(arena, root->channel_flags),
+        arena_at(arena, root->shares),
     };
 }
 
@@ -245,6 +272,11 @@ static inline struct qp *qp_find(const struct hca_tables *tables, uint32_t qpn)
 static inline const struct ring *qp_receive_ring(const struct hca_tables *tables, const struct qp *qp)
 {
     return qp->srq ? &tables->srqs[qp->srq].ring : &qp->rq;
+}
+
+static inline _Atomic uint32_t *help_wanted_of(const struct hca_tables *tables, uint32_t process)
+{
+    return &tables->shares[process % SHARE_SLOTS].help_wanted;
 }
 
 static inline struct channel_flags *channel_flags_of(const struct hca_tables *tables, uint32_t channel)

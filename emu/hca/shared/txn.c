@@ -125,7 +125,7 @@ static enum copy_result copy_with_peer(struct executor *executor, enum copy_mode
 
     if (!peer)
         return COPY_GONE;
-    if (executor->ops->copy && executor->ops->copy(executor, peer, mode, local, remote, bytes))
+    if (executor->ops->copy && !*done && executor->ops->copy(executor, peer, mode, local, remote, bytes))
         *done = bytes;
     enum copy_result result = peer_copy(peer, &executor->intent->window, mode, local, remote, bytes, done);
     executor->ops->peer_put(executor, peer);

@@ -249,6 +249,15 @@ const struct fault *faults_get(const struct faults *faults, unsigned index)
     return &((const struct armed_fault *)faults->all->pdata[index])->fault;
 }
 
+void fault_append_since(GString *text, const struct fault *fault)
+{
+    if (!fault)
+        return;
+    int decimals = fault->began_ns && fault->began_ns < NS_PER_MS ? 6 : 3;
+    g_string_append_printf(text, " since %.*f s (fault %u)", decimals, (double)fault->began_ns / NS_PER_S,
+                           fault->number);
+}
+
 char *fault_explain_unfired(const struct fault *fault)
 {
     const struct armed_fault *armed = container_of(fault, struct armed_fault, fault);

@@ -32,6 +32,9 @@ void faults_start(struct faults *faults);
 unsigned faults_count(const struct faults *faults);
 const struct fault *faults_get(const struct faults *faults, unsigned index);
 
+/* Appends such as " since 2.000 s (fault 1)". Does nothing if `fault` is NULL. */
+void fault_append_since(GString *text, const struct fault *fault);
+
 /* One line on why a fault has not fired, such as "fault 1 (...) never fired: ...". The caller frees it. */
 char *fault_explain_unfired(const struct fault *fault);
 

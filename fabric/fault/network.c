@@ -193,14 +193,16 @@ struct verdict network_cross(struct network *network, uint32_t port, const struc
 char *network_cause(const struct network *network, uint32_t port, const struct fault *fault)
 {
     g_autofree char *name = topology_port_name(network->topology, port);
+    GString *text = g_string_new(NULL);
     enum fault_kind kind = fault->spec.kind;
     const char *how = kind == FAULT_FLAP      ? "flapping"
                       : kind == FAULT_DROP    ? "dropping"
                       : kind == FAULT_CORRUPT ? "corrupting"
                                               : "down";
 
-    return g_strdup_printf("%s, %s%s%s since %.3f s (fault %u)", name, how,
-                           kind == FAULT_SWITCH_DOWN ? " with " : "",
-                           kind == FAULT_SWITCH_DOWN ? fault->spec.target : "",
-                           (double)fault->began_ns / NS_PER_S, fault->number);
+    g_string_printf(text, "%s, %s", name, how);
+    if (kind == FAULT_SWITCH_DOWN)
+        g_string_append_printf(text, " with %s", fault->spec.target);
+    fault_append_since(text, fault);
+    return g_string_free(text, false);
 }

@@ -52,11 +52,6 @@ const char *fault_kind_name(enum fault_kind kind)
     return kinds[kind].name;
 }
 
-const char *fault_kind_syntax(enum fault_kind kind)
-{
-    return kinds[kind].syntax;
-}
-
 static bool parse_number(const char *word, uint64_t min, uint64_t max, uint64_t *value, GError **error)
 {
     bool hex = g_ascii_strncasecmp(word, "0x", 2) == 0;

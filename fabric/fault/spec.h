@@ -61,6 +61,3 @@ void fault_spec_clear(struct fault_spec *spec);
 
 /* Such as "link-down". */
 const char *fault_kind_name(enum fault_kind kind);
-
-/* How it is written, such as "degrade PORT to RATE". */
-const char *fault_kind_syntax(enum fault_kind kind);

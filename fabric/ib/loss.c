@@ -54,13 +54,6 @@ static void name_port(const struct fabric *fabric, GString *text, uint32_t port)
     g_string_append(text, name);
 }
 
-static void name_fault(GString *text, const struct fault *fault)
-{
-    if (fault)
-        g_string_append_printf(text, " since %.3f s (fault %u)", (double)fault->began_ns / NS_PER_S,
-                               fault->number);
-}
-
 static void explain_state(const struct fabric *fabric, GString *text, uint32_t port)
 {
     const struct port_info *info = &fabric->ports[port];
@@ -79,8 +72,8 @@ static void explain_state(const struct fabric *fabric, GString *text, uint32_t p
         g_string_append_printf(text, ", which no subnet manager has made active (it is %s)",
                                info->state == PORT_INIT ? "in Init" : "Armed");
     } else if (node_of(fabric, port)->removed || node_of(fabric, info->peer)->removed) {
-        g_string_append(text, ", whose adapter has been gone");
-        name_fault(text, port_faults_find(fabric->port_faults, FAULT_REMOVE_DEVICE, port));
+        g_string_append(text, ", down with a removed adapter");
+        fault_append_since(text, port_faults_find(fabric->port_faults, FAULT_REMOVE_DEVICE, port));
     } else if (info->phys_state == PHYS_DISABLED || fabric->ports[info->peer].phys_state == PHYS_DISABLED) {
         g_string_append(text, ", whose link is disabled");
     } else {
@@ -145,7 +138,7 @@ static void explain_no_route(const struct fabric *fabric, GString *text, uint32_
         if (took) {
             g_string_append(text, ", no longer that of ");
             name_port(fabric, text, took->port);
-            name_fault(text, took);
+            fault_append_since(text, took);
         }
         return;
     }
@@ -187,14 +180,14 @@ static void explain(struct fabric *fabric, GString *text, const struct packet *p
         break;
     case LOSS_WRONG_LID:
         g_string_append_printf(text, ", which does not have LID %u", headers->dlid);
-        name_fault(text, port_faults_took_lid(fabric->port_faults, headers->dlid));
+        fault_append_since(text, port_faults_took_lid(fabric->port_faults, headers->dlid));
         break;
     case LOSS_SWITCH_HAS_NO_QP:
         g_string_append_printf(text, ", because LID %u is that switch's own", headers->dlid);
         break;
     case LOSS_MTU:
         g_string_append_printf(text, ", too long for its MTU of %u", 128U << info->mtu);
-        name_fault(text, port_faults_find(fabric->port_faults, FAULT_MTU, port));
+        fault_append_since(text, port_faults_find(fabric->port_faults, FAULT_MTU, port));
         break;
     case LOSS_NO_VL:
         g_string_append_printf(text, ", which maps SL %u to VL15", headers->sl);
@@ -202,7 +195,7 @@ static void explain(struct fabric *fabric, GString *text, const struct packet *p
     case LOSS_PKEY_INBOUND:
     case LOSS_PKEY_OUTBOUND:
         g_string_append_printf(text, ", which does not allow P_Key 0x%04x", headers->pkey);
-        name_fault(text, port_faults_find(fabric->port_faults, FAULT_PKEY, port));
+        fault_append_since(text, port_faults_find(fabric->port_faults, FAULT_PKEY, port));
         break;
     case LOSS_HOQ_LIFETIME:
         g_string_append_printf(text, ", whose VL%u had no credit for the head-of-queue lifetime",

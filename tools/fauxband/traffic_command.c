@@ -158,6 +158,8 @@ static bool read_arguments(struct job *job, int argc, char **argv, GError **erro
         return input_error(error, "--bytes must be 1 or more");
     if (job->qp_timeout < 1 || job->qp_timeout > MAX_QP_TIMEOUT)
         return input_error(error, "--qp-timeout must be from 1 to %d", MAX_QP_TIMEOUT);
+    if (!nics_have_hca(&plan->emu.nics))
+        return input_error(error, "built-in traffic is RDMA, so --nic must include hca");
     if (!argc && !plan->emu.builtin_sm && !plan->emu.fabric.roce)
         return input_error(error, "with --sm none, name a manager to run first, such as: -- opensm -o");
 

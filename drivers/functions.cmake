@@ -32,7 +32,7 @@ function(link_driver name code)
   set(object ${CMAKE_CURRENT_BINARY_DIR}/${name}.o)
   list(TRANSFORM ARGN REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE archives)
   add_custom_command(OUTPUT ${object}
-    COMMAND ${CMAKE_LINKER} -r --force-group-allocation -o ${object} $<TARGET_OBJECTS:${code}>
+    COMMAND ld.bfd -r --force-group-allocation -o ${object} $<TARGET_OBJECTS:${code}>
             --start-group ${archives} --end-group
     COMMAND ${CMAKE_OBJCOPY} --localize-hidden ${object}
     DEPENDS ${code} $<TARGET_OBJECTS:${code}> ${ARGN} COMMAND_EXPAND_LISTS VERBATIM)

@@ -19,6 +19,11 @@ target_include_directories(guest SYSTEM PRIVATE ${OPENSM_INCLUDE_DIR})
 file(GLOB_RECURSE mad_sources agents/*.c sm/s*.c kernel/mad*.c kernel/smp*.c kernel/umad*.c)
 set_source_files_properties(${mad_sources} PROPERTIES COMPILE_OPTIONS -fno-strict-aliasing)
 
+# Without this, x86 compilers turn a prefetch for writing into one for reading.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  set_source_files_properties(hca/shared/cq_ring.c PROPERTIES COMPILE_OPTIONS -mprfchw)
+endif()
+
 # Server and guests must agree on every shared layout, so the build id is a hash of the headers that hold them.
 file(GLOB layouts CONFIGURE_DEPENDS */shared/*.h server/protocol.h ../fabric/base/arena.h ../fabric/ib/state.h)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${layouts})

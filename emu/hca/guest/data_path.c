@@ -22,7 +22,15 @@ enum {
     /* How long a reader spins before it sleeps: about what sleeping and waking would cost. */
     EVENT_SPIN_NS = 50000,
     POLLS_PER_ATTEMPT = 32,
+    STREAM_POLLS = 16,
+    STREAM_PAUSE_NS = 2000,
 };
+
+static __thread struct {
+    unsigned empty_streak;
+    uint64_t fruitful_since_post;
+    bool caught_up;
+} polls __attribute__((tls_model("initial-exec")));
 
 void guest_lock(_Atomic bool *lock)
 {
@@ -55,7 +63,7 @@ static enum express_result wait_for_receive(struct executor *executor, const str
     for (uint64_t start_ns = guest_now_ns();
          result == EXPRESS_NOT_READY && guest_now_ns() - start_ns < RECEIVE_GRACE_NS;) {
         /* An attempt costs as much as many polls. */
-        for (int polls = 0; polls < POLLS_PER_ATTEMPT; polls++)
+        for (int i = 0; i < POLLS_PER_ATTEMPT; i++)
             guest_idle(&streak);
         result = express_send(executor, qp);
     }
@@ -90,6 +98,7 @@ int guest_doorbell(uint32_t context, uint32_t handle)
         ring_reset(tables->arena, &qp->sq);
         return -EINVAL;
     }
+    polls.fruitful_since_post = 0;
     /* A forked child's requests name its parent's memory, which the server reaches for it. */
     if (qp->process == executor->process && !guard_peek(tables, &qp->requester, struct requester)->on_wire &&
         send_express(executor, qp))
@@ -105,9 +114,18 @@ void guest_receive_posted(uint32_t handle)
         call_server(&executor->tables, handle % QP_SLOTS);
 }
 
+/*
+ * A poll at the very end of the ring takes from the sender the line that it is about to write, and so makes
+ * it wait on every message. In a one-way stream, where nobody waits for our answer, we let it get ahead.
+ */
+static void let_sender_get_ahead(void)
+{
+    for (uint64_t start_ns = guest_now_ns(); guest_now_ns() - start_ns < STREAM_PAUSE_NS;)
+        ;
+}
+
 int guest_poll_cq(uint32_t handle, int count, struct ibv_wc *wcs)
 {
-    static __thread unsigned streak __attribute__((tls_model("initial-exec")));
     struct executor *executor = guest_executor();
 
     if (!executor)
@@ -115,18 +133,23 @@ int guest_poll_cq(uint32_t handle, int count, struct ibv_wc *wcs)
     const struct cq *cq = &executor->tables.cqs[handle % CQ_SLOTS];
     if (count <= 0)
         return 0;
+    if (polls.caught_up && polls.fruitful_since_post > STREAM_POLLS && !fauxband_seeded_idle)
+        let_sender_get_ahead();
+    polls.caught_up = false;
     if (cq_ring_is_empty(&executor->tables, cq)) {
         if (atomic_load_explicit(help_wanted_of(&executor->tables, executor->process), memory_order_relaxed))
             guest_help_copy(executor);
         else
-            guest_idle(&streak);
+            guest_idle(&polls.empty_streak);
         return 0;
     }
-    streak = 0;
+    polls.empty_streak = 0;
     _Atomic bool *polling = &executor->tables.cq_flags[handle % CQ_SLOTS].polling;
     guest_lock(polling);
     unsigned taken = cq_ring_poll(executor, cq, (unsigned)count, wcs);
     guest_unlock(polling);
+    polls.fruitful_since_post++;
+    polls.caught_up = taken < (unsigned)count || cq_ring_is_empty(&executor->tables, cq);
     return (int)taken;
 }
 

@@ -82,6 +82,8 @@ static enum txn_result write_entry(struct executor *executor, struct cq_producer
     /* An eviction replaces the ring. With none so far, this is the old one, which would be left to us. */
     if (intent->phase != INTENT_OPEN)
         return TXN_RETRY;
+    /* The receiver read these lines a lap ago, and still has them. */
+    __builtin_prefetch(cq_entry_at(&executor->tables, cq, producer->tail + 4 * bytes), 1);
     struct publication *publication = &intent->publications[intent->publication_count];
     executor->entries[intent->publication_count++] = entry;
     fill_entry(publication, entry, pending, producer->tail ^ cq->salt);

@@ -145,7 +145,7 @@ bool ring_read_receive(const struct arena *arena, const struct ring *ring, uint3
 
     /* Another core wrote the slots, so fetch ahead of the next message. */
     __builtin_prefetch(slot_of(arena, ring, index + 1));
-    __builtin_prefetch(slot_of(arena, ring, index + 2));
+    __builtin_prefetch(slot_of(arena, ring, index + 4));
     wqe->wr_id = slot->wr_id;
     wqe->sge_count = sge_count <= ring->max_sge ? sge_count : 0;
     copy_sges(wqe->sges, slot->dma.sge, wqe->sge_count);

@@ -335,7 +335,10 @@ struct partitions *partitions_parse(const struct text_file *file, GError **error
     struct partition *standard = define_partition(&parser, PKEY_DEFAULT, "Default");
     for (size_t kind = 0; kind < G_N_ELEMENTS(standard->of_kind); kind++)
         standard->of_kind[kind].order = 1;
-    if (parse_rules(&parser, file->text)) {
+    /* Rules pasted from a web page have no-break spaces. */
+    g_autoptr(GString) text = g_string_new(file->text);
+    g_string_replace(text, "\u00a0", " ", 0);
+    if (parse_rules(&parser, text->str)) {
         standard->of_manager = (struct membership){UINT_MAX, true};
         return partitions;
     }

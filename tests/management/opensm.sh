@@ -54,8 +54,9 @@ mkey_keeps_others_out() {
 }
 
 dispatch "$@"
-for engine in minhop updn ftree lash dfsssp; do
-    ENGINE=$engine on_fabric routes_carry_data --sm none --topology fat-tree:16,radix=4
+for ENGINE in minhop updn ftree lash dfsssp; do
+    export ENGINE
+    on_fabric routes_carry_data --sm none --topology fat-tree:16,radix=4
 done
 on_fabric osmtest_passes --sm none --topology fat-tree:16,radix=4
 on_fabric mkey_keeps_others_out --sm none

@@ -49,7 +49,7 @@ static void a_sites_file_gives_each_port_its_keys(void **state)
 
 static void with_no_rule_for_it_the_default_partition_is_limited(void **state)
 {
-    struct partitions *partitions = parse("a : ALL_CAS=full; 0x300:ALL;b:5;\n", NULL);
+    struct partitions *partitions = parse("a : ALL_CAS=full; 0x300:\u00a0ALL;b:5;\n", NULL);
 
     assert_pkeys(partitions, 5, TOPO_ADAPTER, "7fff 8001 0300 0002");
     assert_pkeys(partitions, 6, TOPO_SWITCH, "7fff 0300");

@@ -27,9 +27,11 @@ def fat_tree(hosts: int) -> Iterator[Path]:
     """A topology file, alone in a scratch folder."""
     generator = SOURCE.parent / "shared/tools/fat_tree.py"
     command: tuple[Word, ...] = ("fauxband", "topo", f"fat-tree:{hosts}", "--rate", "4xQDR", "--to", "ibnetdiscover")
+    if generator.exists():
+        command = (sys.executable, generator, hosts)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "fabric.ibnetdiscover")
-        path.write_text(output(*((sys.executable, generator, hosts) if generator.exists() else command)))
+        path.write_text(output(*command))
         yield path
 
 

@@ -4,7 +4,7 @@ if(MPI_FOUND)
 endif()
 
 foreach(layer infiniband roce)
-  foreach(group librdmacm mckey perftest qperf ucx libfabric dapl)
+  foreach(group librdmacm mckey perftest qperf ucx libfabric dapl pingpongs)
     add_script(middleware-${group}-${layer} programs.sh ${group} ${layer})
     label_tests(uncounted middleware-${group}-${layer})
   endforeach()

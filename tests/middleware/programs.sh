@@ -86,11 +86,11 @@ test_dapl() {
     done
 }
 
-# With RDMA_CORE, the prefix of another build of rdma-core, such as conda-forge's.
+# RDMA_CORE is the prefix of another build of rdma-core.
 test_pingpongs() {
     local gid=()
-    [[ -z ${RDMA_CORE:-} ]] || PATH=$RDMA_CORE/bin:$PATH
-    need ibv_rc_pingpong rping
+    [[ -x ${RDMA_CORE:-}/bin/rping && -n ${RDMA_CORE:-} ]] || skip "RDMA_CORE does not name another build of rdma-core"
+    PATH=$RDMA_CORE/bin:$PATH
     [[ $LAYER != roce ]] || gid=(-g 1)
     for kind in rc uc ud srq; do
         both $((2 * 100 * 1000)) node0 "ibv_${kind}_pingpong" -c -n 100 -s 1000 "${gid[@]}"

@@ -7,6 +7,7 @@ topology=(--topology "$SOURCE/tests/verbs/dual.ibnetdiscover")
 
 run fauxband run "${topology[@]}" -- rdma -j dev
 netlink=$(jq -r '.[] | .ifname, .node_guid, .fw' out)
+# shellcheck disable=SC2016
 run fauxband run "${topology[@]}" -- sh -c 'cd /sys/class/infiniband; for d in *; do echo $d; cat $d/node_guid $d/fw_ver; done'
 expect_equal "$netlink" "$(<out)"
 

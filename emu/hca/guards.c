@@ -243,9 +243,10 @@ static bool keeps_holding(const struct guard *guard, uint32_t holder)
 static bool is_idle_holder(const struct intent *intent, const struct guard *guard, uint32_t holder)
 {
     uint32_t serial = intent->serial;
+    bool was_idle = intent->phase == INTENT_IDLE;
 
-    return intent->phase == INTENT_IDLE && guard->holder == holder && intent->phase == INTENT_IDLE &&
-           intent->serial == serial;
+    /* Idle before and after the look at the guard, with no transaction in between. */
+    return was_idle && guard->holder == holder && intent->phase == INTENT_IDLE && intent->serial == serial;
 }
 
 void guard_evict_holder(struct hca *hca, uint32_t place)

@@ -2,12 +2,12 @@
 #include "emu/kernel/uverbs_private.h"
 
 /* The members that a struct ibv_qp_attr has under the same name in both the modify and the query command. */
-#define QP_ATTRIBUTES(X)                                                                                     \
-    X(qkey)                                                                                                  \
-    X(rq_psn)                                                                                                \
-    X(sq_psn) X(dest_qp_num) X(qp_access_flags) X(pkey_index) X(alt_pkey_index) X(qp_state) X(cur_qp_state)  \
-        X(path_mtu) X(path_mig_state) X(max_rd_atomic) X(max_dest_rd_atomic) X(min_rnr_timer) X(port_num)    \
-            X(timeout) X(retry_cnt) X(rnr_retry) X(alt_port_num) X(alt_timeout)
+/* clang-format off */
+#define QP_ATTRIBUTES(X) \
+    X(qkey) X(rq_psn) X(sq_psn) X(dest_qp_num) X(qp_access_flags) X(pkey_index) X(alt_pkey_index) \
+    X(qp_state) X(cur_qp_state) X(path_mtu) X(path_mig_state) X(max_rd_atomic) X(max_dest_rd_atomic) \
+    X(min_rnr_timer) X(port_num) X(timeout) X(retry_cnt) X(rnr_retry) X(alt_port_num) X(alt_timeout)
+/* clang-format on */
 
 /* Linux has two layouts of an address, which differ in where the global route's members stand. */
 #define ADDRESS_FROM(local, global)                                                                          \

@@ -96,11 +96,12 @@ static int start_poll(struct ibv_cq_ex *cq, struct ibv_poll_cq_attr *attr)
     return error;
 }
 
-#define WC_MEMBERS(X)                                                                                        \
-    X(enum ibv_wc_opcode, opcode)                                                                            \
-    X(uint32_t, vendor_err)                                                                                  \
-    X(uint32_t, byte_len) X(__be32, imm_data) X(uint32_t, qp_num) X(uint32_t, src_qp) X(unsigned, wc_flags)  \
-        X(uint32_t, slid) X(uint8_t, sl) X(uint8_t, dlid_path_bits)
+/* clang-format off */
+#define WC_MEMBERS(X) \
+    X(enum ibv_wc_opcode, opcode) X(uint32_t, vendor_err) X(uint32_t, byte_len) X(__be32, imm_data) \
+    X(uint32_t, qp_num) X(uint32_t, src_qp) X(unsigned, wc_flags) X(uint32_t, slid) X(uint8_t, sl) \
+    X(uint8_t, dlid_path_bits)
+/* clang-format on */
 
 #define DEFINE_READER(type, member)                                                                          \
     static type read_##member(struct ibv_cq_ex *cq)                                                          \

@@ -8,6 +8,7 @@
 #include "drivers/mx/match.h"
 
 #include <pthread.h>
+#include <sys/queue.h>
 
 enum {
     WINDOW_PACKETS = 128, /* Unacknowledged, to one partner. */

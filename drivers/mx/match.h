@@ -6,19 +6,20 @@
 
 #include <stddef.h>
 #include <stdint.h>
-#include <sys/queue.h>
 
 /* Embed it. The caller sets `bits` and `mask`. */
 struct match_entry {
-    TAILQ_ENTRY(match_entry) link;
+    struct match_entry *next, *previous; /* A ring of the equal patterns, by age. */
     uint64_t bits, mask;
     uint64_t order;
 };
 
 /* All zeros is an empty table. */
 struct match_table {
-    TAILQ_HEAD(match_bucket, match_entry) * buckets;
-    size_t bucket_count, entry_count;
+    /* Open addressing. The hashes stand apart, so that a search touches no entry but the one it finds. */
+    uint32_t *hashes; /* 0 in a free slot. */
+    struct match_entry **oldest;
+    size_t slot_count, slots_used;
     struct mask_use {
         uint64_t mask;
         size_t entries;

@@ -1,4 +1,4 @@
-/* mx_match_time POSTED: the nanoseconds that a message to oneself takes, behind that many other receives. */
+/* mx_match_time POSTED: the processor time that a message to oneself takes, behind that many other receives. */
 #include "tools/mx/utility.h"
 
 #include <myriexpress.h>
@@ -22,13 +22,13 @@ int main(int argc, char **argv)
     /* Half leave their top half open, as MPI's receives from any source do. */
     for (uint64_t i = 0; i < posted; i++)
         mx_irecv(endpoint, NULL, 0, ROUNDS + i, i % 2 ? MX_MATCH_MASK_NONE : UINT32_MAX, NULL, NULL);
-    double start_us = now_us();
+    clock_t start = clock();
 
     for (uint64_t round = 0; round < ROUNDS; round++) {
         mx_irecv(endpoint, NULL, 0, round, MX_MATCH_MASK_NONE, NULL, &request);
         mx_isend(endpoint, NULL, 0, self, round, NULL, NULL);
         mx_wait(endpoint, &request, MX_INFINITE, &status, &found);
     }
-    printf("%.1f ns\n", (now_us() - start_us) * 1000 / ROUNDS);
+    printf("%.1f ns\n", (double)(clock() - start) * 1e9 / CLOCKS_PER_SEC / ROUNDS);
     return mx_finalize();
 }

@@ -71,8 +71,13 @@ typedef struct _SYSTEM_INFO {
 typedef struct _OVERLAPPED {
     ULONG_PTR Internal; /* The status. */
     ULONG_PTR InternalHigh;
-    DWORD Offset;
-    DWORD OffsetHigh;
+    __extension__ union {
+        __extension__ struct {
+            DWORD Offset;
+            DWORD OffsetHigh;
+        };
+        void *Pointer;
+    };
     HANDLE hEvent;
 } OVERLAPPED, *LPOVERLAPPED;
 

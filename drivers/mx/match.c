@@ -28,8 +28,8 @@ static size_t slot_of(const struct match_table *table, uint64_t bits, uint64_t m
     uint32_t hash = hash_of(bits, mask);
     size_t slot = wrap(table, hash);
 
-    while (table->hashes[slot] &&
-           (table->hashes[slot] != hash || table->oldest[slot]->bits != bits || table->oldest[slot]->mask != mask))
+    while (table->hashes[slot] && (table->hashes[slot] != hash || table->oldest[slot]->bits != bits ||
+                                   table->oldest[slot]->mask != mask))
         slot = wrap(table, slot + 1);
     return slot;
 }

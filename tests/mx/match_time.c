@@ -1,4 +1,5 @@
-/* mx_match_time POSTED: the processor time that a message to oneself takes, behind that many other receives. */
+/* mx_match_time POSTED: the processor time that a message to oneself takes, behind that many other receives.
+ */
 #include "tools/mx/utility.h"
 
 #include <myriexpress.h>

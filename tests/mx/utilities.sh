@@ -1,3 +1,4 @@
+# shellcheck shell=bash
 # MX's utilities, headers, settings and frames.
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"

@@ -1,3 +1,4 @@
+# shellcheck shell=bash
 # nd_install, and the catalogue as NdStartup reads it.
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"

@@ -1,3 +1,4 @@
+# shellcheck shell=bash
 # A program as it would be written for Windows, in C++.
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"

@@ -78,7 +78,9 @@ int main(void)
     next_result(&passive, ND_SUCCESS, Nd2RequestTypeReceive);
     next_result(&active, ND_SUCCESS, Nd2RequestTypeSend);
 
-    polls = slept = main_has_slept = false;
+    polls = 0;
+    slept = false;
+    main_has_slept = false;
     HRESULT status = CALL(active.cq, Notify, ND_CQ_NOTIFY_ANY, &active.overlapped);
     HANDLE watcher = CreateThread(NULL, 0, watch_idling, NULL, 0, NULL);
 

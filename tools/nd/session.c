@@ -153,21 +153,28 @@ void session_post_receives(struct session *session)
 void session_poll(struct session *session, bool wait)
 {
     static const char *const names[] = {"receive", "send", "bind", "invalidate", "read", "write"};
-    ND2_RESULT result;
+    ND2_RESULT results[2 * QUEUE_DEPTH];
+    const ND2_RESULT *failure = NULL;
+    ULONG count = session->cq->lpVtbl->GetResults(session->cq, results, ARRAYSIZE(results));
 
-    if (!session->cq->lpVtbl->GetResults(session->cq, &result, 1)) {
-        if (wait && session->blocking)
-            session_check(session, "Notify",
-                          session->cq->lpVtbl->Notify(session->cq, ND_CQ_NOTIFY_ANY, &session->overlapped));
-        return;
+    if (!count && wait && session->blocking)
+        session_check(session, "Notify",
+                      session->cq->lpVtbl->Notify(session->cq, ND_CQ_NOTIFY_ANY, &session->overlapped));
+    for (const ND2_RESULT *result = results; result < results + count; result++) {
+        count_result(session, result);
+        if (result->Status) {
+            failure = failure ? failure : result;
+        } else if (result->RequestType == Nd2RequestTypeReceive) {
+            session->arrivals++;
+            session->arrival_bytes = result->BytesTransferred;
+        }
     }
-    count_result(session, &result);
-    if (result.Status)
-        session_fail(session, "a %s ended with 0x%08x", names[result.RequestType], result.Status);
-    if (result.RequestType == Nd2RequestTypeReceive) {
-        session->arrivals++;
-        session->arrival_bytes = result.BytesTransferred;
-    }
+    /* A peer that has finished disconnects. If we wait for more, new receives are cancelled in their turn. */
+    if (failure && failure != results && failure->RequestType == Nd2RequestTypeReceive &&
+        failure->Status == ND_CANCELED && !session->operations)
+        session_post_receives(session);
+    else if (failure)
+        session_fail(session, "a %s ended with 0x%08x", names[failure->RequestType], failure->Status);
 }
 
 ULONG session_await_message(struct session *session)

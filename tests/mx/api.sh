@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+#!/bin/bash
 # MX's interface: within a card, and across a lossy wire of each kind.
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"

@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+#!/bin/bash
 # reliability.sh [COUNT]: checked messages under loss and corruption, while the fabric changes under them.
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"

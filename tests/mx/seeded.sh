@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+#!/bin/bash
 # In virtual time a D card gives Myricom's figures, 3.2 us and 247 MB/s, to within 10%, and a run repeats.
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"

@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+#!/bin/bash
 # MX's utilities, headers, settings and frames.
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"

@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+#!/bin/bash
 # Network Direct's interface: within a card, across a lossy wire, and between hosts and processes.
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"

@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+#!/bin/bash
 # nd_install, and the catalogue as NdStartup reads it.
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"

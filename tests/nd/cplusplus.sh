@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+#!/bin/bash
 # A program as it would be written for Windows, in C++.
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"

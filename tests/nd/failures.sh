@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+#!/bin/bash
 # Each way to lose a peer ends every request. Under Valgrind this also shows that nothing leaks.
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"

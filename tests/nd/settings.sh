@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+#!/bin/bash
 # Each NDPROV_MX_ setting, by its effect.
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"

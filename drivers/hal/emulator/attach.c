@@ -12,6 +12,7 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+#include <valgrind/memcheck.h>
 
 enum {
     BUSY_RETRY_NS = 20000
@@ -108,6 +109,8 @@ int hal_lanai_open(const struct hal_lanai_options *options, struct hal_lanai **l
     client->lanai = (struct hal_lanai){&card->info, reply.client, arena_at(&guest_arena, card->sram),
                                        memory ? arena_at(&guest_arena, memory) : NULL};
     client->state = arena_at(&guest_arena, card->state);
+    /* The arena is hidden from Valgrind, which would then object to each futex call on these. */
+    VALGRIND_MAKE_MEM_DEFINED(client->state->interrupts, sizeof(client->state->interrupts));
     client->mcp = options->firmware->program;
     client->image = reply.image;
     client_init_site(client);

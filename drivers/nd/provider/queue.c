@@ -23,7 +23,9 @@ static HRESULT measure(const struct queue *queue, const struct post *post, uint3
 
     if (post->sge_count > queue->max_sges)
         return ND_DATA_OVERRUN;
-    for (const struct sge *sge = post->sges; sge < post->sges + post->sge_count; sge++) {
+    for (size_t i = 0; i < post->sge_count; i++) {
+        const struct sge *sge = &post->sges[i];
+
         if (sge->bytes > MAX_TRANSFER_BYTES - total)
             return ND_BUFFER_OVERFLOW;
         if (sge->is_inline && sge->bytes && !sge->address)

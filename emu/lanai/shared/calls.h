@@ -19,7 +19,7 @@ enum lanai_op {
 };
 
 struct lanai_attach {
-    uint32_t card;
+    uint64_t card;
     uint64_t host_memory_bytes;
     uint64_t arena_address;
 };

@@ -10,6 +10,7 @@
 #include <sys/param.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+#include <valgrind/memcheck.h>
 
 enum {
     INBOX_LOCK_TRIES = 200,
@@ -45,6 +46,8 @@ uint32_t card_trace(struct card_run *run, const struct lanai_route *route)
 
 void card_wake(struct card_run *run, struct interrupt_line *line)
 {
+    /* It may be another card's line, in the arena that Valgrind is told not to look at. */
+    VALGRIND_MAKE_MEM_DEFINED(&line->count, sizeof(line->count));
     syscall(SYS_futex, &line->count, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
 }
 

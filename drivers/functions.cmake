@@ -1,7 +1,8 @@
 # How drivers, their control programs and their utilities are built. drivers/hal/lanai.h has an example.
 #
 # A back end is a static library that implements drivers/hal.h. The emulator's is hal_emulator. Where the
-# target hal_hardware exists, each driver NAME is also built as NAME-hw, and each program likewise.
+# target hal_hardware exists, each driver NAME is also built as NAME-hw, and each program likewise. A driver that
+# needs only an HCA has hal_verbs for that.
 
 # add_mcp(NAME SOURCES file... [DEFINITIONS NAME=VALUE...]): a control program. Its code is built once, and
 # goes both into an image for the card and into the driver, which runs the card itself whenever it can.
@@ -56,6 +57,28 @@ function(add_driver name)
   if(TARGET hal_hardware)
     link_driver(${name}-hw ${name}_code hal_hardware ${arg_MCP} mapper card_engines)
   endif()
+endfunction()
+
+# add_hca_driver(NAME SOURCES file...): the same for a driver of an HCA, whose folder has include/NAME.h.
+function(add_hca_driver name)
+  cmake_parse_arguments(arg "" "" "SOURCES" ${ARGN})
+  add_library(${name}_code OBJECT ${arg_SOURCES})
+  target_include_directories(${name}_code SYSTEM PRIVATE ${OPENSM_INCLUDE_DIR})
+  link_driver(${name} ${name}_code hal_emulator)
+  link_driver(${name}-hw ${name}_code hal_verbs)
+  foreach(target ${name} ${name}_static ${name}-hw ${name}-hw_static)
+    target_include_directories(${target} INTERFACE include)
+  endforeach()
+  configure_file(include/${name}.h ${PROJECT_BINARY_DIR}/include/${name}.h COPYONLY)
+endfunction()
+
+# add_manual_pages(file...): puts each in the build's share/man, where man looks for the programs of bin/.
+function(add_manual_pages)
+  foreach(page IN LISTS ARGN)
+    cmake_path(GET page EXTENSION LAST_ONLY section)
+    string(SUBSTRING ${section} 1 1 section)
+    configure_file(${page} ${PROJECT_BINARY_DIR}/share/man/man${section}/${page} COPYONLY)
+  endforeach()
 endfunction()
 
 # add_driver_program(NAME DRIVER name SOURCES file... [LIBRARIES library...]): bin/NAME, and bin/NAME-hw.

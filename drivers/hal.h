@@ -5,5 +5,7 @@
 #pragma once
 
 #include "drivers/hal/ether.h"
+#include "drivers/hal/hca.h"
 #include "drivers/hal/lanai.h"
+#include "drivers/hal/mad.h"
 #include "drivers/hal/system.h"

@@ -3,30 +3,6 @@
 #include "emu/guest/guest.h"
 #include "emu/lanai/shared/calls.h"
 
-#include <errno.h>
-#include <time.h>
-#include <valgrind/memcheck.h>
-
-enum {
-    NS_PER_S = 1000000000
-};
-
-uint64_t hal_now_ns(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
-}
-
-void hal_sleep(uint64_t duration_ns)
-{
-    struct timespec left = {(time_t)(duration_ns / NS_PER_S), (long)(duration_ns % NS_PER_S)};
-
-    while (clock_nanosleep(CLOCK_MONOTONIC, 0, &left, &left) == EINTR)
-        ;
-}
-
 void hal_idle(unsigned *streak)
 {
     guest_idle(streak);
@@ -35,9 +11,4 @@ void hal_idle(unsigned *streak)
 void hal_announce_ready(void)
 {
     guest_call(&(struct guest_call){SERVICE_LANAI, LANAI_OP_READY, .one_way = true});
-}
-
-void hal_mark_written(const void *address, size_t bytes)
-{
-    VALGRIND_MAKE_MEM_DEFINED_IF_ADDRESSABLE(address, bytes);
 }

@@ -275,6 +275,7 @@ static void fill_in_identities(struct builder *builder)
         bool is_switch = node->kind == TOPO_SWITCH;
 
         if (!node->guid) {
+            node->guid_is_made_up = true;
             node->guid = next_free_guid(index, is_switch ? &last_switch : &last_adapter);
             index_put(index->node_by_guid, guid_key(node->guid), n);
         }

@@ -47,6 +47,7 @@ struct topo_node {
     uint16_t device_id;
     uint8_t port_count;
     bool enhanced_port0;
+    bool guid_is_made_up; /* The source stated none. */
     /* Port n is ports[first_port + n]. Every node has a port 0, but only a switch uses it. */
     uint32_t first_port;
     uint32_t host;    /* TOPO_NONE for a switch, a router or an aggregation node. */

@@ -1,0 +1,1 @@
+add_hca_driver(madlayer SOURCES madlayer.c)

@@ -1,0 +1,2 @@
+sources_in(sources .)
+add_hca_driver(pm SOURCES ${sources})

@@ -79,6 +79,7 @@ expect_status 125 script -qec 'fauxband run --seed 1 -- cat' /dev/null
 expect_match 'reads a standard input that is a terminal'
 
 expect_refusal "not a whole number" fauxband run --seed -1 -- true
+expect_refusal "needs --seed" fauxband run --replay-file live -- true
 expect_refusal "needs commands" fauxband up --name "seeded-$$" --seed 1
 expect_status 127 fauxband run --seed 1 -- no-such-program
 expect_equal "$(cat err)" "fauxband: no-such-program: command not found"

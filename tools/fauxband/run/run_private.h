@@ -81,6 +81,7 @@ void run_stop(struct run *run, int signal);
 int command_spawn(struct command *command);
 
 /* seed.c */
+/* Does nothing in a live run. */
 bool seed_begin(struct run *run, GError **error);
 /* Stands in for the loop, until the run is over. */
 void seed_serve(struct run *run);

@@ -17,12 +17,15 @@ bool seed_begin(struct run *run, GError **error)
 {
     const struct run_plan *plan = run->plan;
     struct seeded_options options = plan->seed.options;
-    g_autofree char *program = g_file_read_link("/proc/self/exe", error);
 
+    if (!plan->emu.seeded)
+        return !plan->seed.replay_file ||
+               input_error(error, "--replay-file needs --seed: a live run cannot be repeated");
     if (!plan->commands->len)
         return input_error(error, "--seed needs commands: a fabric that stays cannot be repeated");
     options.timeout_ns = plan->timeout_ns;
     run->result.wall_start_us = g_get_real_time();
+    g_autofree char *program = g_file_read_link("/proc/self/exe", error);
     return program && link_library(run->folder.path, program, SEEDED_RUNTIME, error) &&
            seeded_new(run->emu, &options, error);
 }

@@ -305,8 +305,8 @@ int run_serve(struct run *run)
 
     options.folder = run->folder.path;
     if (!environment_prepare(run->plan, run->folder.path, &error) ||
-        !(run->emu = emu_new(run->topology, &options, &error)) ||
-        (options.seeded && !seed_begin(run, &error)) || !add_faults(run, &error)) {
+        !(run->emu = emu_new(run->topology, &options, &error)) || !seed_begin(run, &error) ||
+        !add_faults(run, &error)) {
         g_clear_pointer(&run->emu, emu_free);
         folder_remove(&run->folder);
         return refuse_error(error);

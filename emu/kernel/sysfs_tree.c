@@ -360,6 +360,8 @@ static void add_identity(struct tree *tree)
              low & UINT64_MAX >> 16);
     add_text(tree, "proc/sys/kernel", "hostname", "%s", table->hosts[tree->host].name);
     add_text(tree, "etc", "hostname", "%s", table->hosts[tree->host].name);
+    /* opensm will not start without its log, and the machine's belongs to root. */
+    close(create(tree, "var/log/opensm.log", 0600));
 }
 
 /* So that a listing of /sys/class has ours beside the machine's. */

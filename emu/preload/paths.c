@@ -39,6 +39,7 @@ static const char *const our_paths[] = {
     "/proc/net/if_inet6",
     "/proc/net/route",
     "/etc/hostname",
+    "/var/log/opensm.log",
 };
 
 static bool is_ours(const char *path)
@@ -84,7 +85,7 @@ static bool have_tree(void)
 
 static const char *redirect_path(const char *path, struct path_buffer *buffer, bool for_entries)
 {
-    if (!path || path[0] != '/' || !path[1] || !strchr("sdpe/.", path[1]) || !attachment())
+    if (!path || path[0] != '/' || !path[1] || !strchr("sdpev/.", path[1]) || !attachment())
         return path;
 
     char *tidied = stpcpy(buffer->text, attachment()->tree);

@@ -62,5 +62,9 @@ on_fabric osmtest_passes --sm none --topology fat-tree:16,radix=4
 on_fabric mkey_keeps_others_out --sm none
 expect_match 'leaf0.*: dropped an SMP with the wrong M_Key' summary
 
-run env OSM_TMP_DIR=. OSM_CACHE_DIR=. fauxband run --sm none --topology pair -- opensm -o -f log ::: ibstat
+# With no option and no privilege.
+run fauxband run --sm none --topology pair -- opensm -o ::: sh -c \
+    'ibstat; until fauxband on node0 grep Exiting /var/log/opensm.log; do sleep 0.02; done; fauxband on node0 cat /var/log/opensm.log'
 expect_match 'node1:.*State: Active'
+expect_match 'node1:.*SUBNET UP'
+expect_no_match 'ERR [0-9A-F]{4}'

@@ -44,6 +44,7 @@ static GString *default_settings(const struct run_plan *plan, const char *folder
 
     g_string_append_printf(lines, "OMPI_MCA_plm_rsh_agent=%s/bin/" SSH_ALIAS "\n", folder);
     g_string_append_printf(lines, "HYDRA_LAUNCHER_EXEC=%s/bin/" SSH_ALIAS "\n", folder);
+    g_string_append_printf(lines, "OSM_CACHE_DIR=%s/opensm\nOSM_TMP_DIR=%s/opensm\n", folder, folder);
     add_open_mpi_settings(lines);
     return lines;
 }

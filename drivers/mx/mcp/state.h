@@ -12,10 +12,10 @@ enum {
     NO_PORT = 0xff,
 };
 
-/* LANai cycles for each packet, which give the latency that Myricom published for its D cards. */
+/* LANai cycles for each packet, chosen to give the latency that Myricom published for its D cards. */
 enum {
-    SEND_CYCLES = 150,
-    RECEIVE_CYCLES = 150,
+    SEND_CYCLES = 184,
+    RECEIVE_CYCLES = 184,
 };
 
 struct pull {

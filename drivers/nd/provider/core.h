@@ -366,6 +366,7 @@ void link_end(struct link *link, HRESULT reason);
 void link_lost(struct link *link, mx_status_code_t code);
 void link_establish(struct link *link);
 void link_take_control(mx_endpoint_addr_t source, struct envelope envelope, const void *data, uint32_t bytes);
+void link_take_ping(mx_endpoint_addr_t source, struct envelope envelope);
 void links_tick(void);
 
 /* survey.c */

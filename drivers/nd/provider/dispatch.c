@@ -115,6 +115,10 @@ mx_unexp_handler_action_t dispatch_message(mx_endpoint_addr_t source, struct env
         link_take_control(source, envelope, data, length);
         return MX_RECV_FINISHED;
     }
+    if (envelope.kind == MESSAGE_PING) {
+        link_take_ping(source, envelope);
+        return MX_RECV_FINISHED;
+    }
     if (!link || link->state != LINK_ESTABLISHED || !link_is_with(link, source))
         return MX_RECV_FINISHED;
     struct qp *qp = link->qp;

@@ -121,7 +121,7 @@ static mx_unexp_handler_action_t handle_message(void *context, mx_endpoint_addr_
 {
     struct envelope envelope = envelope_unpack(match);
 
-    if (envelope.kind == MESSAGE_WAKE || envelope.kind == MESSAGE_PING)
+    if (envelope.kind == MESSAGE_WAKE)
         return MX_RECV_FINISHED;
     enter();
     mx_unexp_handler_action_t action = dispatch_message(source, envelope, length, data);

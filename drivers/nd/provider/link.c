@@ -155,10 +155,9 @@ static void keep_terms(struct link *link, const struct control *control, uint32_
 }
 
 /* Answers a message that has no link here. */
-static void answer(mx_endpoint_addr_t source, const struct control *question, enum control_verb verb,
-                   HRESULT reason)
+static void answer(mx_endpoint_addr_t source, uint32_t remote_id, enum control_verb verb, HRESULT reason)
 {
-    link_send(&(struct link){.address = source, .remote_id = question->from}, verb, reason, NULL);
+    link_send(&(struct link){.address = source, .remote_id = remote_id}, verb, reason, NULL);
 }
 
 static void take_connect(mx_endpoint_addr_t source, const struct control *request, uint32_t private_bytes)
@@ -178,7 +177,7 @@ static void take_connect(mx_endpoint_addr_t source, const struct control *reques
             return;
         link_free(offer);
     }
-    answer(source, request, CONTROL_NOT_MINE, ND_SUCCESS);
+    answer(source, request->from, CONTROL_NOT_MINE, ND_SUCCESS);
 }
 
 static void take_for_link(struct link *link, uint16_t ack, const struct control *control,
@@ -214,14 +213,33 @@ void link_take_control(mx_endpoint_addr_t source, struct envelope envelope, cons
     if (control.verb == CONTROL_CONNECT)
         take_connect(source, &control, bytes - sizeof control.words);
     else if (control.verb == CONTROL_PORT_QUERY)
-        answer(source, &control, port_is_claimed(control.target_port) ? CONTROL_MINE : CONTROL_NOT_MINE,
+        answer(source, control.from, port_is_claimed(control.target_port) ? CONTROL_MINE : CONTROL_NOT_MINE,
                ND_SUCCESS);
     else if (link && is_answer && survey_is_open(link))
         survey_take_answer(link, source, &control);
     else if (control.verb == CONTROL_MINE && control.from)
-        answer(source, &control, CONTROL_CLOSE, ND_CONNECTION_ABORTED);
+        answer(source, control.from, CONTROL_CLOSE, ND_CONNECTION_ABORTED);
     else if (link && has_peer(link) && link_is_with(link, source))
         take_for_link(link, envelope.ack, &control, bytes - sizeof control.words);
+}
+
+/* If we gave the connection up while the peer could not hear us, it learns of that now. */
+void link_take_ping(mx_endpoint_addr_t source, struct envelope envelope)
+{
+    const struct link *link = table_find(&engine.links, envelope.link);
+
+    if (!link || link->state == LINK_CLOSED)
+        answer(source, (uint32_t)envelope.ack << 16 | envelope.read, CONTROL_CLOSE, ND_CONNECTION_ABORTED);
+}
+
+static void ping(struct link *link)
+{
+    struct envelope envelope = {MESSAGE_PING, .link = link->remote_id, .ack = link->id >> 16,
+                                .read = link->id};
+    mx_request_t request;
+
+    link->pinging = !mx_issend(engine.endpoint, NULL, 0, link->address, envelope_pack(envelope),
+                               (void *)(uintptr_t)link->id, &request);
 }
 
 void links_tick(void)
@@ -230,13 +248,10 @@ void links_tick(void)
 
     for (uint32_t index = 0; index < engine.links.size; index++) {
         struct link *link = engine.links.slots[index].object;
-        mx_request_t request;
 
         if (link && survey_is_open(link) && now >= link->deadline_ms)
             survey_give_up(link);
         else if (link && has_peer(link) && !link->pinging)
-            link->pinging = !mx_issend(engine.endpoint, NULL, 0, link->address,
-                                       envelope_pack((struct envelope){MESSAGE_PING}),
-                                       (void *)(uintptr_t)link->id, &request);
+            ping(link);
     }
 }

@@ -29,7 +29,7 @@ enum message_kind {
     MESSAGE_BULK,
     MESSAGE_READ_DATA,
     MESSAGE_READ_BULK,
-    MESSAGE_PING,
+    MESSAGE_PING,      /* `ack` and `read` are the halves of the sender's id for the connection. */
     MESSAGE_SURVEY,    /* Never sent: it marks the completion of an mx_iconnect(). */
     MESSAGE_WAKE = 16, /* To ourselves. It has the top bit of the match value to itself. */
 };

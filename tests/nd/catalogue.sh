@@ -18,7 +18,7 @@ expect_status 1 nd_install -r missing.so
 expect_match 'is not in'
 expect_status 2 nd_install
 
-printf '\xef\xbb\xbf# Ours\r\n\r\n /gone.so \r\n%s' "$PWD/my provider.so" >"$ND_CATALOGUE"
+printf '\xef\xbb\xbf# Ours\r\r\n /gone.so \r\n%s' "$PWD/my provider.so" >"$ND_CATALOGUE"
 run nd_install -l
 expect_match '^/gone.so: unusable'
 expect_match 'my provider.so: versions 1 and 2$'

@@ -52,10 +52,8 @@ static char *trim(char *text)
 }
 
 /* Returns NULL, or what is wrong with the line. */
-static const char *add_line(struct catalogue *catalogue, char *line, size_t length)
+static const char *add_line(struct catalogue *catalogue, char *line)
 {
-    if (strlen(line) != length)
-        return "this is not UTF-8 text";
     const char *text = trim(line);
     struct catalogue_line *lines = realloc(catalogue->lines, (catalogue->count + 1) * sizeof *lines);
     char *copy = lines ? strdup(text) : NULL;
@@ -71,6 +69,19 @@ static const char *add_line(struct catalogue *catalogue, char *line, size_t leng
     }
     catalogue->count++;
     return NULL;
+}
+
+/* A line may also end with CR, alone or before its LF. */
+static const char *add_lines(struct catalogue *catalogue, char *text, size_t length)
+{
+    const char *problem = strlen(text) == length ? NULL : "this is not UTF-8 text";
+
+    while (!problem && text) {
+        problem = add_line(catalogue, strsep(&text, "\r"));
+        if (text && (!*text || *text == '\n'))
+            break;
+    }
+    return problem;
 }
 
 bool catalogue_read(struct catalogue *catalogue)
@@ -90,7 +101,7 @@ bool catalogue_read(struct catalogue *catalogue)
         return false;
     }
     for (ssize_t length; !problem && (length = getline(&line, &room, file)) > 0;)
-        problem = add_line(catalogue, line, length);
+        problem = add_lines(catalogue, line, length);
     if (!problem && ferror(file))
         problem = strerror(errno);
     if (problem)

@@ -115,8 +115,9 @@ void Sleep(DWORD milliseconds)
 
     if (!milliseconds)
         sched_yield();
-    while (milliseconds == INFINITE)
-        pause();
+    if (milliseconds == INFINITE)
+        for (;;)
+            pause();
     while (milliseconds && nanosleep(&left, &left) && errno == EINTR)
         ;
 }

@@ -34,9 +34,9 @@ static uint64_t digest(const struct map *map)
         sum += mix(port_digest(map, map->hosts[i].at), mac);
     }
     for (uint16_t i = 0; i < summary->crossbar_count; i++)
-        for (uint16_t number = 1; number <= MYRINET_MAX_CROSSBAR_PORTS; number++)
+        for (unsigned number = 1; number <= MYRINET_MAX_CROSSBAR_PORTS; number++)
             if (map->crossbars[i].links[number - 1].number)
-                sum += mix(port_digest(map, (struct map_port){i, number}),
+                sum += mix(port_digest(map, (struct map_port){i, (uint16_t)number}),
                            port_digest(map, map->crossbars[i].links[number - 1]));
     return sum | 1;
 }

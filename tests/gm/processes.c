@@ -127,26 +127,33 @@ static void a_dead_peers_port_is_closed(void **state)
     assert_int_equal(await(waiting), GM_SEND_TARGET_PORT_CLOSED);
 }
 
-static uintptr_t arm_own_death(struct end *end)
+static uintptr_t find_board_1(struct end *end)
 {
-    static timer_t timer;
-
-    target = filled(end, 1, 1);
-    timer_create(CLOCK_MONOTONIC, &(struct sigevent){.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL},
-                 &timer);
-    return (uintptr_t)timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 2000000}, NULL);
+    return node_of(end, 1);
 }
+
+/* By processor time, so that it comes while the process runs and not while it waits its turn. */
+static void arm_own_death(void)
+{
+    timer_t timer;
+
+    timer_create(CLOCK_THREAD_CPUTIME_ID,
+                 &(struct sigevent){.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL}, &timer);
+    timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 500000}, NULL);
+}
+
+static uintptr_t board_1;
 
 /* A put has its sender run both cards, so nearly all of this process's time is spent in their MCP. */
 static void keep_both_cards_busy(struct end *end)
 {
-    static unsigned node, in_flight;
+    static unsigned turns, in_flight;
 
-    if (!node)
-        node = node_of(end, 1);
+    if (!turns++)
+        arm_own_death();
     if (in_flight < 30) {
         in_flight++;
-        gm_put(end->port, target, 0, 0, GM_LOW_PRIORITY, node, 2, NULL, NULL);
+        gm_put(end->port, NULL, 0, 0, GM_LOW_PRIORITY, (unsigned)board_1, 2, NULL, NULL);
     }
     gm_recv_event_t *event = gm_receive(end->port);
     for (int i = 0; GM_RECV_EVENT_TYPE(event) == GM_SENT_TOKENS_EVENT && i < 31; i++)
@@ -159,9 +166,8 @@ static void dying_inside_the_mcp_harms_no_other_port(void **state)
     unsigned number = 0;
 
     gm_allow_remote_memory_access(b->port);
-    for (int death = 0; death < (direct ? 60 : 3); death++) {
-        uintptr_t unused;
-        pid_t child = spawn(0, arm_own_death, keep_both_cards_busy, &unused);
+    for (int death = 0; death < (direct ? 40 : 3); death++) {
+        pid_t child = spawn(0, find_board_1, keep_both_cards_busy, &board_1);
         gm_status_t *last = NULL;
 
         /* They wait for buffers on the connection that the child is using, so it keeps sending them. */

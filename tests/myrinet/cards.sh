@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# --nic, the Ethernet port, captures, and SCore's file.
+# --nic, the Ethernet port, death in a handler, captures, and SCore's file.
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"
 
@@ -21,6 +21,8 @@ expect_refusal "leaf0/P33 has a cable, but a Myrinet crossbar has 32 ports at mo
 
 run fauxband run --nic lanai9,myri10g-eth --topology star:1,ports=3 -- ether_port
 run fauxband run --nic myri10g-eth --topology star:1,ports=3 --pace -- ether_port
+
+run fauxband run --nic lanai9 -- card_death
 
 # On the wire: one route byte, GM's type, and a CRC-8 that leaves no remainder.
 run fauxband run --nic lanai9 --pcap gm.pcap -- \

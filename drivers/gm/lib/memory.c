@@ -75,12 +75,12 @@ static void unpin(struct gm_port *port, void *memory, size_t length)
         port_control(port, (struct gm_control){GM_CONTROL_SETTLE});
 }
 
-/* Asking for a range to be written back fails if any of it is not mapped, and otherwise does nothing. */
+/* This advice fails if any of the range is not mapped, and otherwise does no harm. */
 static bool is_mapped(void *memory, size_t length)
 {
     size_t skew = (uintptr_t)memory % GM_PAGE_LEN;
 
-    return msync((void *)((uintptr_t)memory - skew), length + skew, MS_ASYNC) == 0 || errno != ENOMEM;
+    return madvise((void *)((uintptr_t)memory - skew), length + skew, MADV_WILLNEED) == 0 || errno != ENOMEM;
 }
 
 gm_status_t gm_register_memory(struct gm_port *port, void *memory, gm_size_t length)

@@ -227,6 +227,10 @@ void engine_wait(bool (*is_over)(const void *argument), const void *argument);
 /* Something that a waiter may care about has happened. */
 void engine_signal(void);
 
+/* For work that a program may wait for without polling. The engine's thread stays on duty while it gets such.
+ */
+void engine_note_unpolled_work(void);
+
 /* The first link starts the keep-alive clock. */
 void engine_start_ticking(void);
 uint64_t now_ms(void);

@@ -105,15 +105,27 @@ static void stand_by(void)
         kick_leader();
 }
 
-/* A poller leaves its acknowledgements to ride on its reply, or to its next poll. */
+void engine_note_unpolled_work(void)
+{
+    if (!polling)
+        polled_messages = 0;
+}
+
+/*
+ * On a busy machine the thread that a message wakes may get to it before the poller, so what counts is that
+ * the program polls between messages.
+ */
 static void after_work(void)
 {
-    if (!polling) {
-        polled_messages = 0;
+    static unsigned polls_before;
+    unsigned polls_now = atomic_load_explicit(&polls, memory_order_relaxed);
+
+    /* A poller leaves its acknowledgements to ride on its reply, or to its next poll. */
+    if (!polling)
         acks_flush();
-    } else if (!standing_by && ++polled_messages >= POLLED_MESSAGES_TO_STAND_BY) {
+    if (!standing_by && polls_now != polls_before && ++polled_messages >= POLLED_MESSAGES_TO_STAND_BY)
         stand_by();
-    }
+    polls_before = polls_now;
 }
 
 static mx_unexp_handler_action_t handle_message(void *context, mx_endpoint_addr_t source, uint64_t match,

@@ -146,6 +146,7 @@ void pending_complete(struct object *object, struct pending *pending, HRESULT st
         pending->connector->listener = NULL;
     NdWin32CompleteRequest(object->file, pending->overlapped, status);
     free(pending);
+    engine_note_unpolled_work();
     engine_signal();
 }
 

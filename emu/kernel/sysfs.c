@@ -2,6 +2,7 @@
 
 #include "emu/kernel/shared/host_calls.h"
 #include "emu/kernel/sysfs_private.h"
+#include "emu/seeded/seeded.h"
 #include "emu/server/service.h"
 
 #include <errno.h>
@@ -86,7 +87,8 @@ static int rewrite(const struct attribute *attribute, const char *text)
 
 static int refresh(struct sysfs *sysfs, const uint64_t *inode)
 {
-    const struct attribute *attribute = inode ? g_hash_table_lookup(sysfs->attributes, inode) : NULL;
+    uint64_t real_inode = inode ? seeded_real_inode(sysfs->emu->seeded, *inode) : 0;
+    const struct attribute *attribute = g_hash_table_lookup(sysfs->attributes, &real_inode);
 
     if (!attribute)
         return -ENOENT;

@@ -63,6 +63,7 @@ bool launch_prepare(struct seeded *seeded, GError **error)
                            g_strerror(errno));
     if (mkdir(shm, 0700) || mkdir(tmp, 0700) || stat(socket, &status))
         return input_error(error, "cannot prepare %s: %s", folder, g_strerror(errno));
+    world->folder_device = status.st_dev;
     world->socket_inodes[world->socket_count++] = status.st_ino;
     g_strlcpy(world->folder, folder, sizeof(world->folder));
     require(&world->settings[0], ENV_SEEDED, folder);

@@ -367,6 +367,14 @@ void seeded_notify(struct seeded *seeded)
         world_wake(seeded->world, WAIT_FILE, EVERY_HOST);
 }
 
+uint64_t seeded_real_inode(const struct seeded *seeded, uint64_t number)
+{
+    uint64_t index = number - FIRST_VIRTUAL_INODE;
+
+    return seeded && index < G_N_ELEMENTS(seeded->world->real_inodes) ? seeded->world->real_inodes[index]
+                                                                      : number;
+}
+
 const struct trace *seeded_trace(const struct seeded *seeded)
 {
     return &seeded->world->trace;

@@ -66,6 +66,10 @@ void seeded_notify(struct seeded *seeded);
 bool seeded_copy(struct seeded *seeded, int memory_fd, enum copy_mode mode, const struct spans *local,
                  const struct spans *remote, size_t bytes);
 
+/* The kernel's number for an inode that a guest names. In a live run `seeded` is NULL, and the two are one.
+ */
+uint64_t seeded_real_inode(const struct seeded *seeded, uint64_t number);
+
 /* How much later than usual the host's adapter fetches the work that was just posted. 0 in a live run. */
 uint64_t seeded_dma_delay_ns(struct seeded *seeded, uint32_t host);
 

@@ -17,8 +17,8 @@ repeats() {
     cat out err >first
     for ((i = 1; i < runs; i++)); do
         run fauxband run --seed 7 --pcap again.pcap "${@:2}"
+        cmp first.pcap again.pcap || fail "run $i sent something else:"$'\n'"$(cmp -l first.pcap again.pcap | head)"
         cat out err | diff first - || fail "run $i printed something else: ${*:2}"
-        cmp first.pcap again.pcap
     done
     run fauxband run --seed 8 --pcap other.pcap "${@:2}"
     ! cmp -s first.pcap other.pcap || fail "another seed gave the same capture: ${*:2}"

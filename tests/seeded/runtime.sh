@@ -31,6 +31,10 @@ volatile=(cat /proc/self/stat /proc/self/status /proc/stat /proc/uptime /proc/lo
 fauxband run --seed 1 -- "${volatile[@]}" >first
 fauxband run --seed 1 -- "${volatile[@]}" | cmp first -
 
+volatile=(sh -c 'touch /dev/shm/new; ls /proc/self/task; stat -Lc %i /dev/shm/new /dev/stdout; df /dev/shm')
+fauxband run --seed 1 -- "${volatile[@]}" >first
+fauxband run --seed 1 -- "${volatile[@]}" | cmp first -
+
 # A lone command's bytes pass as they are, however many.
 head -c 300000 /dev/urandom >input
 run fauxband run --seed 1 -- sh -c 'cat | cat' <input

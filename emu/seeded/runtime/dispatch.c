@@ -58,7 +58,7 @@ static const struct rule rules[] = {
     /* Files by name */
     PATHS(open, sys_open, 1), PATHS(openat, sys_open, 2), PATHS(creat, pass, 1), LACKING(openat2),
     PATHS(stat, sys_stat, 1), PATHS(lstat, sys_stat, 1), PATHS(newfstatat, sys_stat, 2), PATHS(statx, sys_statx, 2),
-    PATHS(readlink, sys_readlink, 1), PATHS(readlinkat, sys_readlink, 2), PATHS(statfs, pass, 1),
+    PATHS(readlink, sys_readlink, 1), PATHS(readlinkat, sys_readlink, 2), PATHS(statfs, sys_statfs, 1),
     PATHS(access, pass, 1), PATHS(faccessat, pass, 2), PATHS(faccessat2, pass, 2), PATHS(chdir, pass, 1),
     PATHS(mkdir, pass, 1), PATHS(mkdirat, pass, 2), PATHS(rmdir, pass, 1), PATHS(mknod, pass, 1),
     PATHS(mknodat, pass, 2), PATHS(unlink, pass, 1), PATHS(unlinkat, pass, 2), PATHS(truncate, pass, 1),
@@ -73,7 +73,7 @@ static const struct rule rules[] = {
     /* Descriptors */
     PASSED(lseek), PASSED(pread64), PASSED(pwrite64), PASSED(preadv), PASSED(pwritev), PASSED(fsync),
     PASSED(fdatasync), PASSED(sync), PASSED(ftruncate), PASSED(fallocate), PASSED(fadvise64), PASSED(readahead),
-    PASSED(fchdir), PASSED(fchmod), PASSED(fchown), PASSED(fstatfs), PASSED(fgetxattr), PASSED(fsetxattr),
+    PASSED(fchdir), PASSED(fchmod), PASSED(fchown), PRIVATE(fstatfs, sys_statfs), PASSED(fgetxattr), PASSED(fsetxattr),
     PASSED(flistxattr), PASSED(dup), PASSED(pipe), PASSED(pipe2), PASSED(eventfd), PASSED(eventfd2),
     PRIVATE(fstat, sys_stat), PRIVATE(getdents64, sys_getdents), PRIVATE(fcntl, sys_fcntl),
     PRIVATE(flock, sys_flock), PRIVATE(ioctl, sys_ioctl), EVENT(close, sys_close),

@@ -3,6 +3,7 @@
 
 #include <sys/ipc.h>
 #include <sys/prctl.h>
+#include <sys/shm.h>
 #include <sys/sysinfo.h>
 
 void fill_random(void *buffer, size_t bytes)
@@ -150,5 +151,17 @@ long sys_with_segment(struct call *call)
     if (id > world->segment_count)
         return -EINVAL;
     call->arg[0] = id ? world->segments[id - 1] : 0; /* IPC_INFO takes no id. */
-    return pass(call);
+    long result = pass(call);
+    if (result >= 0 && call->number == SYS_shmctl && (int)call->arg[1] == IPC_STAT) {
+        struct shmid_ds *status = (struct shmid_ds *)call->arg[2];
+        *status = (struct shmid_ds){{.uid = status->shm_perm.uid,
+                                     .gid = status->shm_perm.gid,
+                                     .cuid = status->shm_perm.cuid,
+                                     .cgid = status->shm_perm.cgid,
+                                     .mode = status->shm_perm.mode},
+                                    .shm_segsz = status->shm_segsz,
+                                    .shm_nattch = status->shm_nattch};
+    }
+    /* IPC_INFO would tell how many segments the machine has. */
+    return call->number == SYS_shmctl && result > 0 ? 0 : result;
 }

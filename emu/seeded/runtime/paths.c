@@ -1,17 +1,11 @@
-/* The file system as a guest sees it: the run's own scratch folders, /proc by virtual ids, and no real times.
+/* The file system as a guest sees it: the run's own scratch folders, /proc by virtual ids.
  */
 #include "emu/seeded/runtime/calls.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
 #include <sys/mman.h>
-
-enum {
-    DIRECTORY_BATCH_BYTES = 32768,
-    SMALLEST_ENTRY_BYTES = 24
-};
 
 const char *below(const char *path, const char *folder)
 {
@@ -141,37 +135,6 @@ long sys_open(struct call *call)
     return open_fifo(folder, path, flags);
 }
 
-/* A file that has changed during the run did so at its start, as far as guests can tell. */
-static struct timespec file_time(struct timespec real)
-{
-    if (real.tv_sec < world->real_start_s)
-        return real;
-    return ns_timespec(clock_reading_ns(CLOCK_REALTIME) - world->now_ns);
-}
-
-long sys_stat(struct call *call)
-{
-    struct stat *status = (struct stat *)call->arg[call->number == SYS_newfstatat ? 2 : 1];
-    long error = pass(call);
-
-    if (!error)
-        status->st_atim = status->st_ctim = status->st_mtim = file_time(status->st_mtim);
-    return error;
-}
-
-long sys_statx(struct call *call)
-{
-    struct statx *status = (struct statx *)call->arg[4];
-    long error = pass(call);
-
-    if (error)
-        return error;
-    struct timespec time = file_time((struct timespec){status->stx_mtime.tv_sec, status->stx_mtime.tv_nsec});
-    status->stx_atime = status->stx_btime = status->stx_ctime = status->stx_mtime =
-        (struct statx_timestamp){time.tv_sec, (uint32_t)time.tv_nsec};
-    return 0;
-}
-
 long sys_readlink(struct call *call)
 {
     const long *arg = call->arg + (call->number == SYS_readlinkat);
@@ -182,28 +145,4 @@ long sys_readlink(struct call *call)
     size_t length = earliest((size_t)snprintf(pid, sizeof(pid), "%d", own_process()->pid), (size_t)arg[2]);
     memcpy((char *)arg[1], pid, length);
     return (long)length;
-}
-
-/* File systems differ in the order of their entries, so each batch is sorted by name. */
-long sys_getdents(struct call *call)
-{
-    _Alignas(struct dirent64) char batch[DIRECTORY_BATCH_BYTES];
-    const struct dirent64 *sorted[DIRECTORY_BATCH_BYTES / SMALLEST_ENTRY_BYTES];
-    long bytes = kernel(SYS_getdents64, call->arg[0], batch, earliest((unsigned)call->arg[2], sizeof(batch)));
-    size_t count = 0;
-
-    for (long offset = 0; offset < bytes;) {
-        const struct dirent64 *entry = (const void *)(batch + offset);
-        size_t place = count++;
-        if (strcmp(entry->d_name, "thread-self") == 0)
-            refuse("lists the machine's processes in /proc");
-        for (; place && strcmp(sorted[place - 1]->d_name, entry->d_name) > 0; place--)
-            sorted[place] = sorted[place - 1];
-        sorted[place] = entry;
-        offset += entry->d_reclen;
-    }
-    char *out = (char *)call->arg[1];
-    for (size_t i = 0; i < count; i++)
-        out = mempcpy(out, sorted[i], sorted[i]->d_reclen);
-    return bytes;
 }

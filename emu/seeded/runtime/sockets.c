@@ -1,7 +1,6 @@
 /* Making and connecting sockets. See addresses.c for what becomes of Internet ones. */
 #include "emu/seeded/runtime/calls.h"
 
-#include <linux/netlink.h>
 #include <linux/tcp.h>
 #include <netinet/in.h>
 #include <sys/un.h>
@@ -48,8 +47,9 @@ long sys_socket(struct call *call)
 {
     int family = (int)call->arg[0], type = (int)call->arg[1] & TYPE_MASK;
 
-    if (family == AF_UNIX || (family == AF_NETLINK && call->arg[2] == NETLINK_ROUTE))
+    if (family == AF_UNIX)
         return pass(call);
+    /* Netlink would show the machine's own interfaces. */
     if (family != AF_INET && family != AF_INET6)
         return -EAFNOSUPPORT;
     if (type != SOCK_STREAM && type != SOCK_DGRAM)

@@ -105,6 +105,9 @@ int write_stand_in(const char *path, char *text, size_t room)
                         "MemTotal: %1$8lu kB\nMemFree: %1$8lu kB\nMemAvailable: %1$8lu kB\n"
                         "HugePages_Total: 0\nHugePages_Free: 0\nHugepagesize: 2048 kB\n",
                         VIRTUAL_MEMORY_BYTES >> 10);
+    if (below(path, "/sys/devices/system/node") && strcmp(strrchr(path, '/'), "/meminfo") == 0)
+        return snprintf(text, room, "Node 0 MemTotal: %1$8lu kB\nNode 0 MemFree: %1$8lu kB\n",
+                        VIRTUAL_MEMORY_BYTES >> 10);
     const char *set = below(path, "/sys/devices/system/cpu");
     if (set && (strcmp(set, "/online") == 0 || strcmp(set, "/possible") == 0 || strcmp(set, "/present") == 0))
         return snprintf(text, room, "0-%d\n", VIRTUAL_CPUS - 1);

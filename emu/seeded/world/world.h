@@ -22,6 +22,7 @@ enum {
     WORLD_PROCESSES = 1024,
     WORLD_TIMERS = 1024,
     WORLD_NAMES = 4096,
+    WORLD_INODES = 65521,
     WORLD_STALLS = 64,
     WORLD_DOORBELLS = 64,
     WORLD_SIGNALS = 64,
@@ -32,6 +33,7 @@ enum {
 };
 
 #define EVERY_HOST UINT32_MAX
+#define FIRST_VIRTUAL_INODE (UINT64_C(1) << 40)
 #define NOT_PAUSED UINT32_MAX
 #define SIGNAL_BIT(number) (UINT64_C(1) << ((number)-1))
 
@@ -186,6 +188,11 @@ struct world {
     uint64_t socket_inodes[WORLD_NAMES]; /* Of the sockets that have a path and belong to the run. */
     int segments[WORLD_NAMES];           /* System V shared memory: real ids, by those that guests see. */
     char code_files[WORLD_CODE_BYTES];   /* The paths of programs and libraries, up to an empty one. */
+    uint64_t folder_device, inode_count;
+    struct known_inode {
+        uint64_t key, number;
+    } inodes[WORLD_INODES];
+    uint64_t real_inodes[WORLD_INODES / 2]; /* By number, from FIRST_VIRTUAL_INODE. */
     struct stall stalls[WORLD_STALLS];
     struct guest_timer timers[WORLD_TIMERS];
     struct trace trace;

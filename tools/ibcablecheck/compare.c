@@ -234,6 +234,18 @@ static void report_missing_switches(struct comparison *comparison)
     }
 }
 
+/* Two hosts that a swap has cabled to each other cannot be seen, but their two sockets are then joined too.
+ */
+static uint32_t likely_peer(const struct check *check, uint32_t port)
+{
+    if (!is_missing(check, port))
+        return actual_peer(check, port);
+
+    uint32_t socket = actual_peer(check, check->plan->ports[port].peer);
+    uint32_t other = socket == TOPO_NONE ? TOPO_NONE : check->plan->ports[socket].peer;
+    return other != TOPO_NONE && is_missing(check, other) ? other : TOPO_NONE;
+}
+
 /* How many planned cables have exchanged their ends in a ring with this one, or 0 if it is in none. */
 static unsigned ring_length(const struct comparison *comparison, uint32_t start)
 {
@@ -242,7 +254,7 @@ static unsigned ring_length(const struct comparison *comparison, uint32_t start)
     uint32_t port = start;
 
     do {
-        uint32_t wrong = actual_peer(check, port);
+        uint32_t wrong = likely_peer(check, port);
 
         if (wrong == TOPO_NONE || comparison->is_settled[wrong])
             return 0;
@@ -261,7 +273,7 @@ static void report_ring(struct comparison *comparison, uint32_t start, unsigned 
     for (unsigned i = 0; i < length; i++) {
         describe_found(comparison, finding, found_port(check, port));
         settle(comparison, port);
-        port = check->plan->ports[actual_peer(check, port)].peer;
+        port = check->plan->ports[likely_peer(check, port)].peer;
         if (port == start)
             break;
         uint32_t end = first_end(check->plan, port);

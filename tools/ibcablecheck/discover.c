@@ -350,13 +350,15 @@ bool discovery_walk(struct discovery *discovery, const struct discovery_options 
                                   error);
     if (!walk.binding)
         return false;
-    g_autoptr(GHashTable) node_by_guid = walk.node_by_guid = g_hash_table_new(NULL, NULL);
-    g_autoptr(GArray) routes = walk.routes = g_array_new(false, false, sizeof(struct route));
+    walk.node_by_guid = g_hash_table_new(NULL, NULL);
+    walk.routes = g_array_new(false, false, sizeof(struct route));
     g_autoptr(GArray) troubles = walk.troubles = g_array_new(false, false, sizeof(struct trouble));
     builder_init(&walk.builder, &source);
     ask(&walk, &(struct route){0}, (union question){{TOPO_NONE, 0, STEP_NEIGHBOUR}});
     int result = madlayer_drain(discovery->mads);
     madlayer_unbind(walk.binding);
+    g_hash_table_unref(walk.node_by_guid);
+    g_array_unref(walk.routes);
     if (result || walk.first_error)
         (void)builder_fail_at(&walk.builder, 0, "our own adapter does not answer: %s",
                               strerror(result ? -result : -walk.first_error));

@@ -68,20 +68,28 @@ static bool is_named_by_guid(const char *name)
            strspn(name + 2, "0123456789abcdef") == 16;
 }
 
+static uint32_t find_namesake(const struct check *check, uint32_t found)
+{
+    const struct topo_node *node = &check->found->nodes[found];
+    struct pair pair = {topology_find_node(check->plan, node->name), found};
+
+    if (pair.plan != TOPO_NONE && !has_all_its_adapters(check, pair))
+        return topology_find_node(check->plan, node->description);
+    return pair.plan != TOPO_NONE && check->plan->nodes[pair.plan].guid_is_made_up &&
+                   is_named_by_guid(node->name)
+               ? TOPO_NONE
+               : pair.plan;
+}
+
 /* Returns how many hosts' adapters have their planned names. */
 static uint32_t pair_by_identity(struct check *check)
 {
     const struct topology *plan = check->plan, *found = check->found;
     uint32_t named = 0;
 
-    for (uint32_t f = 0; f < found->node_count; f++) {
-        struct pair pair = {topology_find_node(plan, found->nodes[f].name), f};
-
-        if (pair.plan != TOPO_NONE && has_all_its_adapters(check, pair) &&
-            !(plan->nodes[pair.plan].guid_is_made_up && is_named_by_guid(found->nodes[f].name)) &&
-            pair_up(check, pair))
+    for (uint32_t f = 0; f < found->node_count; f++)
+        if (pair_up(check, (struct pair){find_namesake(check, f), f}))
             named += found->nodes[f].host != TOPO_NONE;
-    }
     for (uint32_t p = 0; p < plan->node_count; p++) {
         char guid[sizeof("0x0123456789abcdef")];
 
@@ -94,13 +102,13 @@ static uint32_t pair_by_identity(struct check *check)
 }
 
 /* Where hosts bear the plan's names, one with another name is a stranger, wherever it stands. */
-static bool is_stranger(const struct ballot *ballot, struct pair pair)
+static bool is_stranger(const struct check *check, struct pair pair)
 {
-    const struct topo_host *planned = host_of(ballot->check->plan, pair.plan);
-    const struct topo_host *found = host_of(ballot->check->found, pair.found);
+    const struct topo_host *planned = host_of(check->plan, pair.plan);
+    const struct topo_host *found = host_of(check->found, pair.found);
 
-    return ballot->hosts_go_by_name && planned && found && !is_named_by_guid(found->name) &&
-           !is_named_by_guid(planned->name) && strcmp(planned->name, found->name) != 0;
+    return planned && found && !is_named_by_guid(found->name) && !is_named_by_guid(planned->name) &&
+           strcmp(planned->name, found->name) != 0;
 }
 
 static void cast_votes(struct ballot *ballot, uint32_t node)
@@ -116,7 +124,7 @@ static void cast_votes(struct ballot *ballot, uint32_t node)
             continue;
         const struct topo_port *a = &check->plan->ports[planned], *b = &check->found->ports[there];
         struct pair pair = {a->node, b->node};
-        if (!can_pair(check, pair) || is_stranger(ballot, pair))
+        if (!can_pair(check, pair) || (ballot->hosts_go_by_name && is_stranger(check, pair)))
             continue;
         unsigned votes = GPOINTER_TO_UINT(g_hash_table_lookup(ballot->votes, pair_key(pair))) +
                          (a->number == b->number ? EXACT_VOTES : 1);
@@ -126,24 +134,35 @@ static void cast_votes(struct ballot *ballot, uint32_t node)
     }
 }
 
-static void pair_by_position(struct check *check, bool hosts_go_by_name)
+static void count_votes(struct ballot *ballot)
+{
+    while (ballot->top) {
+        if (g_queue_is_empty(&ballot->by_votes[ballot->top])) {
+            ballot->top--;
+            continue;
+        }
+        size_t key = GPOINTER_TO_SIZE(g_queue_pop_head(&ballot->by_votes[ballot->top]));
+        struct pair pair = {(uint32_t)(key >> 32), (uint32_t)key};
+        if (pair_up(ballot->check, pair))
+            cast_votes(ballot, pair.plan);
+    }
+}
+
+/* If there is a `first` node, all that follows from it comes before the other matched nodes have a say. */
+static void pair_by_position(struct check *check, bool hosts_go_by_name, uint32_t first)
 {
     g_autoptr(GHashTable) votes = g_hash_table_new(NULL, NULL);
     struct ballot ballot = {check, hosts_go_by_name, votes};
 
+    if (first != TOPO_NONE) {
+        cast_votes(&ballot, first);
+        count_votes(&ballot);
+        g_hash_table_remove_all(votes);
+    }
     for (uint32_t node = 0; node < check->plan->node_count; node++)
         if (check->found_of[node] != TOPO_NONE)
             cast_votes(&ballot, node);
-    while (ballot.top) {
-        if (g_queue_is_empty(&ballot.by_votes[ballot.top])) {
-            ballot.top--;
-            continue;
-        }
-        size_t key = GPOINTER_TO_SIZE(g_queue_pop_head(&ballot.by_votes[ballot.top]));
-        struct pair pair = {(uint32_t)(key >> 32), (uint32_t)key};
-        if (pair_up(check, pair))
-            cast_votes(&ballot, pair.plan);
-    }
+    count_votes(&ballot);
 }
 
 static uint32_t count_misplaced_ends(const struct check *check)
@@ -179,9 +198,11 @@ static void try_fresh_starts(struct check *best, const struct check *settled, bo
             best->found_of[p] != TOPO_NONE)
             g_array_append_vals(starts, &(struct pair){p, best->found_of[p]}, 1);
     for (unsigned i = 0, count = MIN(starts->len, FRESH_STARTS); i < count && fewest; i++) {
+        struct pair start = g_array_index(starts, struct pair, i * starts->len / count);
+
         copy_matches(&trial, settled);
-        pair_up(&trial, g_array_index(starts, struct pair, i * starts->len / count));
-        pair_by_position(&trial, hosts_go_by_name);
+        pair_up(&trial, start);
+        pair_by_position(&trial, hosts_go_by_name, start.plan);
         uint32_t misplaced = count_misplaced_ends(&trial);
         if (misplaced < fewest) {
             fewest = misplaced;
@@ -190,6 +211,24 @@ static void try_fresh_starts(struct check *best, const struct check *settled, bo
     }
     g_free(trial.found_of);
     g_free(trial.plan_of);
+}
+
+/* An adapter has too few cables to outvote a wrong one, but the other half of the swap says who it is. */
+static void pair_swapped_adapters(struct check *check, bool hosts_go_by_name)
+{
+    const struct topo_port *planned = check->plan->ports, *found = check->found->ports;
+
+    for (uint32_t port = 0; port < check->found->port_count; port++) {
+        uint32_t place = plan_port(check, found[port].peer);
+        uint32_t displaced = place == TOPO_NONE ? TOPO_NONE : planned[place].peer;
+        uint32_t home = actual_peer(check, displaced);
+
+        if (home == TOPO_NONE || planned[home].peer == TOPO_NONE)
+            continue;
+        struct pair pair = {planned[planned[home].peer].node, found[port].node};
+        if (!hosts_go_by_name || !is_stranger(check, pair))
+            pair_up(check, pair);
+    }
 }
 
 static uint32_t *no_matches(uint32_t count)
@@ -219,8 +258,9 @@ bool match_nodes(struct check *check, uint32_t local_node, GError **error)
     if (matched == check->found->node_count)
         return true;
     copy_matches(&settled, check);
-    pair_by_position(check, 2 * named > hosted);
+    pair_by_position(check, 2 * named > hosted, TOPO_NONE);
     try_fresh_starts(check, &settled, 2 * named > hosted);
+    pair_swapped_adapters(check, 2 * named > hosted);
     g_free(settled.found_of);
     g_free(settled.plan_of);
     return true;

@@ -7,7 +7,7 @@ enum {
     HOP_LIMIT = 64,
     ACK_TIMEOUT_67_MS = 14,
     RNR_TIMER_120_US = 7,
-    RETRIES = 7,
+    RETRIES = 6, /* Soft-RoCE takes 7 to mean for ever. */
     RNR_RETRY_FOR_EVER = 7,
     READS_IN_FLIGHT = 4,
 };

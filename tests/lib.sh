@@ -83,6 +83,11 @@ need() {
     done
 }
 
+# need_seeds: skips the rest of the test where seeded runs do not work.
+need_seeds() {
+    fauxband run --seed 1 -- true 2>err || skip "this machine cannot make seeded runs: $(<err)"
+}
+
 # expect_status STATUS COMMAND...: runs it, with its standard output in ./out and its standard error in ./err.
 expect_status() {
     local wanted=$1 status=0

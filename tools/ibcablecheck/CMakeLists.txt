@@ -6,3 +6,4 @@ target_link_libraries(discovery PUBLIC fabric)
 
 add_driver_program(ibcablecheck DRIVER madlayer SOURCES main.c compare.c counters.c match.c report.c
                    LIBRARIES discovery)
+add_manual_pages(ibcablecheck.1)

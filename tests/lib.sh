@@ -43,7 +43,7 @@ rerun_as_nobody() {
     if ! as_nobody test -r "$SOURCE/$script" -a -x "$BUILD/bin/fauxband"; then
         source=$SCRATCH/view/source build=$SCRATCH/view/build
         copy_for_nobody "$SOURCE" "$source" README.md docs drivers scenarios tests tools ../shared/data
-        copy_for_nobody "$BUILD" "$build" bin tests/bin
+        copy_for_nobody "$BUILD" "$build" bin tests/bin share
         (cd "$BUILD" && find lib \( -name '*.so*' -o -name libgm.a \) -exec cp -P --parents -t "$build" {} +)
         chmod -R a+rX "$SCRATCH/view"
     fi

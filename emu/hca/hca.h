@@ -100,6 +100,13 @@ int hca_destroy_qp(struct hca_context *context, uint32_t handle, struct events_r
 int hca_attach_multicast(struct hca_context *context, uint32_t handle, const uint8_t gid[16], uint16_t lid);
 int hca_detach_multicast(struct hca_context *context, uint32_t handle, const uint8_t gid[16], uint16_t lid);
 
+struct qp_census {
+    uint32_t all, failed;
+};
+
+/* Adds each QP to its port's entry. */
+void hca_count_qps(const struct hca *hca, struct qp_census *by_port);
+
 /* For built-in traffic, which posts with ring_post_send and ring_post_receive. */
 void hca_ring_doorbell(struct hca *hca, uint32_t qpn);
 unsigned hca_poll_cq(struct hca *hca, uint32_t handle, unsigned count, struct ibv_wc *wcs);

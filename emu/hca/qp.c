@@ -40,18 +40,37 @@ static const char *status_name(enum ibv_wc_status status)
 void qp_report(struct hca_qp *qp, enum ibv_wc_status status, const char *cause)
 {
     const struct hca_context *context = qp->object.context;
+    struct journal *journal = qp->hca->emu->journal;
+    unsigned first = journal->entries->len;
 
-    journal_add(qp->hca->emu->journal, JOURNAL_COMPLETION, context_host(context), (int)status,
-                "%s QP %#x: %s (%d): %s", context_name(context), qp->shared->qpn, status_name(status), status,
-                cause);
+    journal_add(journal, JOURNAL_COMPLETION, context_host(context), (int)status, "%s QP %#x: %s (%d): %s",
+                context_name(context), qp->shared->qpn, status_name(status), status, cause);
+    journal_name_qp(journal, first, qp->shared->qpn);
 }
 
 void qp_raise(struct hca_qp *qp, enum ibv_event_type type, const char *cause)
 {
+    struct journal *journal = qp->hca->emu->journal;
+    unsigned first = journal->entries->len;
     char subject[16];
 
     g_snprintf(subject, sizeof(subject), "QP %#x", qp->shared->qpn);
     object_raise(&qp->object, type, subject, cause);
+    journal_name_qp(journal, first, qp->shared->qpn);
+}
+
+void hca_count_qps(const struct hca *hca, struct qp_census *by_port)
+{
+    for (uint32_t slot = 0; slot < hca->qps.used->len; slot++) {
+        const struct hca_qp *qp = slots_get(&hca->qps, slot);
+
+        if (!qp)
+            continue;
+        /* It has no port until it leaves Reset. */
+        uint32_t port = hca_port(qp->object.context, MAX(qp->attr.port_num, 1));
+        by_port[port].all++;
+        by_port[port].failed += qp->shared->state == IBV_QPS_ERR || qp->shared->state == IBV_QPS_SQE;
+    }
 }
 
 void qp_lock(struct hca_qp *qp, struct requester **requester, struct responder **responder)

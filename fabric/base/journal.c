@@ -48,3 +48,9 @@ void journal_add(struct journal *journal, enum journal_kind kind, uint32_t host,
         journal->kept[kind]++;
     }
 }
+
+void journal_name_qp(struct journal *journal, unsigned first, uint32_t qpn)
+{
+    for (unsigned i = first; i < journal->entries->len; i++)
+        ((struct journal_entry *)journal->entries->pdata[i])->qpn = qpn;
+}

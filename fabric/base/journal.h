@@ -23,6 +23,7 @@ struct journal_entry {
     int code;
     uint64_t count; /* Entries with the same text are folded into one. */
     char *text;     /* Such as "node0 QP 0x12: retry exceeded (12): 8 packets lost at leaf0/P2". */
+    uint32_t qpn;   /* The QP that it is about, or 0. */
 };
 
 /* Beyond this many distinct entries of one kind, the journal only counts. */
@@ -41,3 +42,5 @@ struct journal *journal_new(const struct clock *clock);
 void journal_free(struct journal *journal);
 void journal_add(struct journal *journal, enum journal_kind kind, uint32_t host, int code, const char *format,
                  ...) G_GNUC_PRINTF(5, 6);
+/* Says that the entries from index `first` on are about this QP. */
+void journal_name_qp(struct journal *journal, unsigned first, uint32_t qpn);

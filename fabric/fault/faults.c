@@ -239,6 +239,11 @@ void faults_start(struct faults *faults)
         arm(faults->all->pdata[i]);
 }
 
+uint64_t faults_start_ns(const struct faults *faults)
+{
+    return faults->start_ns;
+}
+
 unsigned faults_count(const struct faults *faults)
 {
     return faults->all->len;

@@ -28,6 +28,7 @@ const struct fault *faults_add(struct faults *faults, const char *text, GError *
 
 /* Time starts here, just before the first command. Faults with no trigger have begun when it returns. */
 void faults_start(struct faults *faults);
+uint64_t faults_start_ns(const struct faults *faults);
 
 unsigned faults_count(const struct faults *faults);
 const struct fault *faults_get(const struct faults *faults, unsigned index);

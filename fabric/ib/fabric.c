@@ -144,6 +144,11 @@ void fabric_observe(struct fabric *fabric, struct fabric_observer *observer)
     g_ptr_array_add(fabric->observers, observer);
 }
 
+void fabric_unobserve(struct fabric *fabric, struct fabric_observer *observer)
+{
+    g_ptr_array_remove(fabric->observers, observer);
+}
+
 void fabric_new_epoch(struct fabric *fabric)
 {
     /* Pairs with the acquire by which a guest checks a path that it has cached. */

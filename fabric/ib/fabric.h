@@ -104,11 +104,13 @@ struct fabric_observer {
     /* The port has refused a packet for its P_Key, or else its Q_Key. */
     void (*bad_key)(struct fabric_observer *observer, uint32_t port, const struct headers *headers,
                     bool is_qkey);
-    /* An end port sends it. Only a timed fabric tells. */
+    /* An end port sends it. */
     void (*packet_sent)(struct fabric_observer *observer, uint32_t port, const struct packet *packet);
+    void (*packet_lost)(struct fabric_observer *observer, const struct packet *packet);
 };
 
 void fabric_observe(struct fabric *fabric, struct fabric_observer *observer);
+void fabric_unobserve(struct fabric *fabric, struct fabric_observer *observer);
 
 /* Whoever edits the state calls this: it starts a new epoch and tells the observers. `changes` may be 0. */
 void fabric_port_changed(struct fabric *fabric, uint32_t port, unsigned changes);

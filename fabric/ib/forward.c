@@ -277,7 +277,7 @@ void fabric_send(struct fabric *fabric, uint32_t port, struct packet *packet)
     bool local = loops_back(fabric, port, headers);
     bool ready = !local && headers->dlid && fabric->ports[port].number &&
                  check_departure(fabric, port, 0, headers, packet->payload_bytes) == LOSS_NONE;
-    for (unsigned i = 0; fabric->timed && i < fabric->observers->len; i++) {
+    for (unsigned i = 0; i < fabric->observers->len; i++) {
         struct fabric_observer *observer = fabric->observers->pdata[i];
         if (observer->packet_sent)
             observer->packet_sent(observer, port, packet);

@@ -220,6 +220,11 @@ static void report(struct fabric *fabric, struct packet *packet, const char *cau
         journal_add(fabric->journal, JOURNAL_DROP, source->host, 0, "%s from %s lost at %s",
                     management ? "management packet" : "packet", source->name, cause);
     }
+    for (unsigned i = 0; i < fabric->observers->len; i++) {
+        struct fabric_observer *observer = fabric->observers->pdata[i];
+        if (observer->packet_lost)
+            observer->packet_lost(observer, packet);
+    }
     if (endpoint && endpoint->lost)
         endpoint->lost(endpoint, packet, cause);
     packet_free(packet);

@@ -21,3 +21,13 @@ void topology_write_ibdm(const struct topology *topology, FILE *out);
 void topology_write_dot(const struct topology *topology, FILE *out);
 /* One <svg> element with no XML declaration, so that it can also stand inside a page. */
 void topology_write_svg(const struct topology *topology, FILE *out);
+
+/* What a run did. The first two are by port, and the last by node. */
+struct topology_marks {
+    const uint64_t *sent_bytes;
+    const bool *struck_ports, *struck_nodes; /* By a fault. */
+};
+
+/* `marks` may be NULL. */
+void topology_write_marked_svg(const struct topology *topology, const struct topology_marks *marks,
+                               FILE *out);

@@ -1,8 +1,11 @@
 /* Draws a picture. Each box and each bundle has a title, which a browser shows under the pointer. */
+#include "fabric/base/markup.h"
 #include "fabric/topology/picture.h"
 #include "fabric/topology/write.h"
 
 #include <math.h>
+
+#define STRUCK "#c81e1e"
 
 enum {
     LEGEND_HEIGHT = 24,
@@ -11,21 +14,11 @@ enum {
     ARCH_HEIGHT = 60,
 };
 
-/* XML has no way to write most control characters, nor U+FFFE and U+FFFF. */
-static void write_text(FILE *out, const char *text)
-{
-    g_autoptr(GString) clean = g_string_new(NULL);
-
-    for (; *text; text = g_utf8_next_char(text)) {
-        gunichar c = g_utf8_get_char(text);
-
-        g_string_append_unichar(clean, c < ' ' || c == 0xfffe || c == 0xffff ? ' ' : c);
-    }
-
-    g_autofree char *escaped = g_markup_escape_text(clean->str, -1);
-
-    fputs(escaped, out);
-}
+/* What a run did to the cables of one bundle. */
+struct bundle_marks {
+    uint64_t sent_bytes; /* By its busiest port. */
+    bool struck;
+};
 
 static char *bundle_title(const struct topology *topology, const struct picture *picture,
                           const struct picture_bundle *bundle)
@@ -66,8 +59,14 @@ static void write_path(FILE *out, const struct picture_box *lower, const struct 
     fprintf(out, " %ld %ld", lround(to.x), lround(to.y));
 }
 
+static unsigned bundle_width(const struct picture_bundle *bundle)
+{
+    return (g_bit_storage(bundle->cable_count) + 2) / 2;
+}
+
 /* Returns whether any is slower than the fastest. */
-static bool write_bundles(const struct topology *topology, const struct picture *picture, FILE *out)
+static bool write_bundles(const struct topology *topology, const struct picture *picture, bool faint,
+                          FILE *out)
 {
     const struct picture_bundle *bundles = (const void *)picture->bundles->data;
     uint64_t fastest = 0;
@@ -76,24 +75,97 @@ static bool write_bundles(const struct topology *topology, const struct picture 
     for (uint32_t i = 0; i < picture->bundles->len; i++)
         fastest = MAX(fastest, link_rate_bits_per_s(bundles[i].fastest));
     fprintf(out, "<g fill=\"none\" stroke=\"#52677d\" stroke-opacity=\"%s\">\n",
-            picture->bundles->len < MANY_BUNDLES ? "0.8" : "0.3");
+            faint                                  ? "0.2"
+            : picture->bundles->len < MANY_BUNDLES ? "0.8"
+                                                   : "0.3");
     for (uint32_t i = 0; i < picture->bundles->len; i++) {
         g_autofree char *title = bundle_title(topology, picture, &bundles[i]);
-        bool slow = link_rate_bits_per_s(bundles[i].slowest) < fastest;
+        bool slow = !faint && link_rate_bits_per_s(bundles[i].slowest) < fastest;
 
         any_slow |= slow;
         fputs("<path d=\"", out);
         write_path(out, picture_box(picture, bundles[i].lower), picture_box(picture, bundles[i].upper));
-        fprintf(out, "\" stroke-width=\"%u\"%s><title>", (g_bit_storage(bundles[i].cable_count) + 2) / 2,
+        fprintf(out, "\" stroke-width=\"%u\"%s><title>", bundle_width(&bundles[i]),
                 slow ? " stroke=\"#c2570c\" stroke-opacity=\"0.9\" stroke-dasharray=\"5 3\"" : "");
-        write_text(out, title);
+        markup_write(out, title);
         fputs("</title></path>\n", out);
     }
     fputs("</g>\n", out);
     return any_slow;
 }
 
-static void write_box(const struct topology *topology, const struct picture_box *box, FILE *out)
+/* There are fewer than 2^16 nodes, and so boxes. */
+static void *pair_key(uint32_t box, uint32_t other)
+{
+    return GUINT_TO_POINTER(MIN(box, other) << 16 | MAX(box, other));
+}
+
+/* By bundle. A fault on a cable that is folded into a box goes to that box. */
+static struct bundle_marks *fold_marks(const struct topology *topology, const struct picture *picture,
+                                       const struct topology_marks *marks, bool *struck_boxes)
+{
+    const struct picture_bundle *bundles = (const void *)picture->bundles->data;
+    struct bundle_marks *folded = g_new0(struct bundle_marks, picture->bundles->len);
+    g_autoptr(GHashTable) by_boxes = g_hash_table_new(NULL, NULL);
+
+    for (uint32_t i = 0; i < picture->bundles->len; i++)
+        g_hash_table_insert(by_boxes, pair_key(bundles[i].lower, bundles[i].upper), &folded[i]);
+    for (uint32_t index = 0; index < topology->port_count; index++) {
+        const struct topo_port *port = &topology->ports[index];
+        uint32_t box = picture->box_of_node[port->node];
+        struct bundle_marks *bundle =
+            port->peer == TOPO_NONE
+                ? NULL
+                : g_hash_table_lookup(by_boxes,
+                                      pair_key(box, picture->box_of_node[topology->ports[port->peer].node]));
+
+        struck_boxes[box] |= marks->struck_nodes[port->node] || (!bundle && marks->struck_ports[index]);
+        if (bundle) {
+            bundle->sent_bytes = MAX(bundle->sent_bytes, marks->sent_bytes[index]);
+            bundle->struck |= marks->struck_ports[index];
+        }
+    }
+    return folded;
+}
+
+/* Load, and over it the faults. Returns the most that any port sent. */
+static uint64_t write_marks(const struct topology *topology, const struct picture *picture,
+                            const struct bundle_marks *marks, FILE *out)
+{
+    const struct picture_bundle *bundles = (const void *)picture->bundles->data;
+    uint64_t most = 0;
+
+    for (uint32_t i = 0; i < picture->bundles->len; i++)
+        most = MAX(most, marks[i].sent_bytes);
+    fputs("<g fill=\"none\">\n", out);
+    for (int faults = 0; faults < 2; faults++) {
+        for (uint32_t i = 0; i < picture->bundles->len; i++) {
+            if (faults ? !marks[i].struck : !marks[i].sent_bytes)
+                continue;
+
+            g_autofree char *title = bundle_title(topology, picture, &bundles[i]);
+            g_autofree char *size = g_format_size(marks[i].sent_bytes);
+
+            fputs("<path d=\"", out);
+            write_path(out, picture_box(picture, bundles[i].lower), picture_box(picture, bundles[i].upper));
+            if (faults)
+                fputs("\" class=\"struck\" stroke=\"" STRUCK "\" stroke-dasharray=\"6 4\"", out);
+            else
+                fprintf(out, "\" class=\"loaded\" stroke=\"#1558b0\" stroke-opacity=\"%.2f\"",
+                        0.15 + 0.85 * (double)marks[i].sent_bytes / (double)most);
+            fprintf(out, " stroke-width=\"%u\"><title>",
+                    bundle_width(&bundles[i]) + (faults ? 3 : picture->bundles->len < MANY_BUNDLES));
+            markup_write(out, title);
+            fprintf(out, ": %s one way%s%s</title></path>\n", size,
+                    bundles[i].cable_count > 1 ? " on the busiest" : "",
+                    faults ? "; a fault struck here" : "");
+        }
+    }
+    fputs("</g>\n", out);
+    return most;
+}
+
+static void write_box(const struct topology *topology, const struct picture_box *box, bool struck, FILE *out)
 {
     const struct topo_node *first = &topology->nodes[box->first_node];
     g_autofree char *title = box->node_count == 1
@@ -103,17 +175,16 @@ static void write_box(const struct topology *topology, const struct picture_box 
 
     fprintf(out, "<g transform=\"translate(%ld %ld) rotate(%ld)\"><title>", lround(box->centre.x),
             lround(box->centre.y), lround(box->degrees));
-    write_text(out, title);
-    fprintf(
-        out,
-        "</title><rect x=\"%ld\" y=\"%d\" width=\"%ld\" height=\"%d\" stroke=\"#52677d\" %s/><text y=\"4\">",
-        lround(-box->width / 2), -PICTURE_BOX_HEIGHT / 2, lround(box->width), PICTURE_BOX_HEIGHT,
-        box->tier ? "rx=\"2\" fill=\"#d7e6f7\"" : "rx=\"9\" fill=\"#e4f2dc\"");
-    write_text(out, box->label);
+    markup_write(out, title);
+    fprintf(out, "</title><rect x=\"%ld\" y=\"%d\" width=\"%ld\" height=\"%d\" %s %s/><text y=\"4\">",
+            lround(-box->width / 2), -PICTURE_BOX_HEIGHT / 2, lround(box->width), PICTURE_BOX_HEIGHT,
+            struck ? "class=\"struck\" stroke=\"" STRUCK "\" stroke-width=\"4\"" : "stroke=\"#52677d\"",
+            box->tier ? "rx=\"2\" fill=\"#d7e6f7\"" : "rx=\"9\" fill=\"#e4f2dc\"");
+    markup_write(out, box->label);
     fputs("</text></g>\n", out);
 }
 
-void topology_write_svg(const struct topology *topology, FILE *out)
+void topology_write_marked_svg(const struct topology *topology, const struct topology_marks *marks, FILE *out)
 {
     struct picture *picture = picture_new(topology);
     struct topology_counts counts = topology_count(topology);
@@ -128,10 +199,20 @@ void topology_write_svg(const struct topology *topology, FILE *out)
         "<rect x=\"%ld\" width=\"%ld\" height=\"%ld\" fill=\"white\"/>\n",
         width, height, left, width, height, left, width, height);
 
-    bool any_slow = write_bundles(topology, picture, out);
+    bool any_slow = write_bundles(topology, picture, marks, out);
+    g_autofree bool *struck_boxes = g_new0(bool, picture->boxes->len);
 
+    if (marks) {
+        g_autofree struct bundle_marks *folded = fold_marks(topology, picture, marks, struck_boxes);
+        g_autofree char *most = g_format_size(write_marks(topology, picture, folded, out));
+
+        fprintf(out,
+                "<text x=\"%ld\" y=\"%ld\"><tspan fill=\"#1558b0\">blue: load, darkest at %s</tspan>; "
+                "<tspan fill=\"" STRUCK "\">red: faults</tspan></text>\n",
+                middle, height - LEGEND_HEIGHT / 2, most);
+    }
     for (uint32_t i = 0; i < picture->boxes->len; i++)
-        write_box(topology, picture_box(picture, i), out);
+        write_box(topology, picture_box(picture, i), struck_boxes[i], out);
     fprintf(out, "<text x=\"%ld\" y=\"%ld\">hosts: %u, adapters: %u, switches: %u, links: %u</text>\n",
             middle, height - 3 * LEGEND_HEIGHT / 2, topology->host_count, counts.adapters, counts.switches,
             counts.links);
@@ -141,4 +222,9 @@ void topology_write_svg(const struct topology *topology, FILE *out)
                 middle, height - LEGEND_HEIGHT / 2);
     fputs("</svg>\n", out);
     picture_free(picture);
+}
+
+void topology_write_svg(const struct topology *topology, FILE *out)
+{
+    topology_write_marked_svg(topology, NULL, out);
 }

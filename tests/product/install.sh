@@ -39,7 +39,7 @@ if [[ $(uname -m) == x86_64 ]]; then
     run user fauxband run --seed 1 -- ibv_devinfo
     expect_match 'digest'
 fi
-test -s "$prefix/share/man/man3/gm_open.3"
+(cd "$prefix/share" && ls man/man1/fauxband.1 man/man3/gm_open.3 bash-completion/completions/fauxband)
 [[ $1 == prefix ]] || exit 0
 
 # For each driver, a program that includes its headers and needs a function from its library.

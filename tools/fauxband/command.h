@@ -19,6 +19,9 @@ void say_lines(const char *text);
 #define refuse(...) (say(__VA_ARGS__), STATUS_BAD_INPUT)
 int refuse_error(GError *error);
 
+/* Lines for a shell that run this same command again, from the same folder. The caller frees them. */
+char *invocation(void);
+
 struct syntax {
     const GOptionEntry *options; /* The subcommand's own, or NULL. */
     struct run_plan *plan;       /* If set, the options that describe a run are taken too. */
@@ -41,3 +44,5 @@ int fault_main(int argc, char **argv);
 int topo_main(int argc, char **argv);
 int traffic_main(int argc, char **argv);
 int test_main(int argc, char **argv);
+int top_main(int argc, char **argv);
+int doctor_main(int argc, char **argv);

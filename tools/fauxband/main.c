@@ -13,25 +13,71 @@ static const struct subcommand {
     const char *name;
     int (*main)(int argc, char **argv);
     const char *operands, *summary;
+    const char *examples; /* One a line, each without the word "fauxband". */
 } subcommands[] = {
     {"run", run_main, "-- [@HOST] COMMAND... [::: [@HOST] COMMAND...]...",
-     "Run commands on the hosts of a private fabric"},
+     "Run commands on the hosts of a private fabric",
+     "run -- ibv_rc_pingpong ::: ibv_rc_pingpong node0\n"
+     "run --topology fat-tree:648 -- @node7 ibstat\n"
+     "run --seed 7 --fault 'drop 2% on node0/P1' --report run.html -- ibv_rc_pingpong ::: ibv_rc_pingpong "
+     "node0"},
     {"explore", explore_main, "SCENARIO | -- [@HOST] COMMAND... [::: [@HOST] COMMAND...]...",
-     "Search schedules and faults for those that break a program"},
-    {"replay", replay_main, "FILE", "Repeat a seeded run exactly"},
-    {"on", on_main, "HOST COMMAND...", "Run a command on a host, inside a run or of a fabric that is up"},
-    {"ssh", ssh_main, "HOST [COMMAND...]", "The same through a shell, as ssh would"},
-    {"up", up_main, NULL, "Start a fabric that stays"},
-    {"down", down_main, NULL, "Stop it, and all that runs on it"},
-    {"status", status_main, NULL, "Show its hosts, links, faults and traffic"},
-    {"fault", fault_main, "FAULT", "Break it"},
-    {"topo", topo_main, "TOPOLOGY", "Check a topology, and describe, convert or draw it"},
+     "Search schedules and faults for those that break a program",
+     "explore --seeds 3 --out found -- ib_send_lat -F -n 5 ::: ib_send_lat -F -n 5 node0"},
+    {"replay", replay_main, "FILE", "Repeat a seeded run exactly",
+     "replay fauxband-seed-7.replay --report run.html"},
+    {"on", on_main, "HOST COMMAND...", "Run a command on a host, inside a run or of a fabric that is up",
+     "on node1 ibv_devinfo"},
+    {"ssh", ssh_main, "HOST [COMMAND...]", "The same through a shell, as ssh would",
+     "ssh node1 'ibstat | grep State'"},
+    {"up", up_main, NULL, "Start a fabric that stays", "up --topology fat-tree:16"},
+    {"down", down_main, NULL, "Stop it, and all that runs on it", "down"},
+    {"status", status_main, NULL, "Show its hosts, links, faults and traffic", "status"},
+    {"top", top_main, NULL, "Watch its ports, rates, QPs and errors",
+     "top\n"
+     "top --count 1"},
+    {"fault", fault_main, "FAULT", "Break it", "fault link-down node1/P1 for 5s"},
+    {"topo", topo_main, "TOPOLOGY", "Check a topology, and describe, convert or draw it",
+     "topo fat-tree:648\n"
+     "topo torus:4x4x4 --to svg >torus.svg"},
     {"traffic", traffic_main, "--pattern NAME|FILE --bytes N [-- COMMAND...]",
-     "Put a built-in load on a fabric, in virtual time"},
-    {"test", test_main, "SCENARIO...", "Run scenarios, or folders of them, and check what they expect"},
+     "Put a built-in load on a fabric, in virtual time",
+     "traffic --topology fat-tree:16 --pattern incast --bytes 1M"},
+    {"test", test_main, "SCENARIO...", "Run scenarios, or folders of them, and check what they expect",
+     "test --junit results.xml scenarios"},
+    {"doctor", doctor_main, NULL, "Check this machine, and say how to mend what is missing", "doctor"},
 };
 
 static const struct subcommand *chosen;
+static char **given_words;
+
+static void append_word(GString *line, const char *word, char separator)
+{
+    bool plain = *word && !word[strspn(word, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "%+,-./:=@_")];
+    g_autofree char *quoted = g_shell_quote(word);
+
+    g_string_append_printf(line, "%s%c", plain ? word : quoted, separator);
+}
+
+char *invocation(void)
+{
+    g_autofree char *folder = g_get_current_dir();
+    GString *lines = g_string_new("cd ");
+
+    append_word(lines, folder, '\n');
+    for (char **word = given_words; *word; word++)
+        append_word(lines, *word, word[1] ? ' ' : '\n');
+    return g_string_free(lines, false);
+}
+
+static char *format_examples(const char *examples)
+{
+    GString *text = g_string_new("Examples:\n");
+
+    g_string_append(text, examples);
+    g_string_replace(text, "\n", "\n  fauxband ", 0);
+    return g_string_free(text, false);
+}
 
 void say(const char *format, ...)
 {
@@ -67,6 +113,7 @@ bool parse_arguments(int *argc, char ***argv, const struct syntax *syntax, GErro
 {
     g_autoptr(GOptionContext) context = g_option_context_new(chosen->operands);
     g_autofree char *name = g_strconcat("fauxband ", chosen->name, NULL);
+    g_autofree char *examples = format_examples(chosen->examples);
     GOptionGroup *group = g_option_group_new("", "", "", syntax->plan, NULL);
     const GOptionEntry name_option[] = {{"name", 0, 0, G_OPTION_ARG_FILENAME, syntax->fabric_name,
                                          "Which fabric (" DEFAULT_FABRIC_NAME ")", "NAME"},
@@ -74,6 +121,7 @@ bool parse_arguments(int *argc, char ***argv, const struct syntax *syntax, GErro
 
     g_set_prgname(name);
     g_option_context_set_summary(context, chosen->summary);
+    g_option_context_set_description(context, examples);
     g_option_context_set_strict_posix(context, syntax->command_follows);
     g_option_context_set_main_group(context, group);
     if (syntax->options)
@@ -92,11 +140,15 @@ bool parse_arguments(int *argc, char ***argv, const struct syntax *syntax, GErro
 
 static int print_help(void)
 {
+    g_autofree char *examples = format_examples(subcommands[0].examples);
+
     puts("Usage: fauxband SUBCOMMAND [OPTION...]\n\n"
          "InfiniBand and Myrinet adapters and fabrics, emulated in user space.\n");
     for (size_t i = 0; i < G_N_ELEMENTS(subcommands); i++)
         printf("  %-9s %s\n", subcommands[i].name, subcommands[i].summary);
-    puts("\nFor the options of one: fauxband SUBCOMMAND --help");
+    printf(
+        "\n%s\n\nFor the options of one: fauxband SUBCOMMAND --help. For the version: fauxband --version\n",
+        examples);
     return 0;
 }
 
@@ -119,6 +171,8 @@ static int dispatch(const char *name, int argc, char **argv)
 int main(int argc, char **argv)
 {
     fill_standard_streams();
+    /* Parsing takes the options out of argv. */
+    given_words = g_strdupv(argv);
     if (g_str_has_suffix(argv[0], SSH_ALIAS))
         return dispatch("ssh", argc, argv);
     if (argc < 2)

@@ -5,6 +5,7 @@
 #include "fabric/capture/capture.h"
 #include "fabric/fault/faults.h"
 #include "tools/fauxband/command.h"
+#include "tools/fauxband/page/page.h"
 #include "tools/fauxband/run/run.h"
 #include "tools/fauxband/traffic/traffic.h"
 
@@ -127,7 +128,11 @@ static int without_commands(struct job *job)
     if (topology && make_pattern(job, topology, &error))
         emu = emu_new(topology, &job->plan->emu, &error);
 
-    int status = emu ? apply_load(job, emu) : refuse_error(error);
+    struct page *page = emu && job->plan->report ? page_open(job->plan->report, emu, &error) : NULL;
+    int status = error ? refuse_error(error) : apply_load(job, emu);
+
+    if (page)
+        status = page_close(page, status);
     g_clear_pointer(&emu, emu_free);
     g_clear_pointer(&topology, topology_free);
     return status;

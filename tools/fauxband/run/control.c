@@ -7,6 +7,7 @@
 #include "fabric/fault/faults.h"
 #include "tools/fauxband/run/environment.h"
 #include "tools/fauxband/run/run_private.h"
+#include "tools/fauxband/top/sample.h"
 
 #include <arpa/inet.h>
 #include <inttypes.h>
@@ -22,6 +23,14 @@ enum {
 enum {
     HOSTS_SHOWN = 16
 };
+
+const char *port_state_name(enum port_state state)
+{
+    static const char *const names[] = {
+        [PORT_DOWN] = "Down", [PORT_INIT] = "Init", [PORT_ARMED] = "Armed", [PORT_ACTIVE] = "Active"};
+
+    return names[state];
+}
 
 static void describe_links(const struct emu *emu, GString *text)
 {
@@ -45,8 +54,6 @@ static void describe_links(const struct emu *emu, GString *text)
 
 static void describe_hosts(const struct emu *emu, GString *text)
 {
-    static const char *const states[] = {
-        [PORT_DOWN] = "Down", [PORT_INIT] = "Init", [PORT_ARMED] = "Armed", [PORT_ACTIVE] = "Active"};
     const struct host_table *table = hosts_table(emu->hosts);
 
     for (uint32_t host = 0; host < MIN(table->host_count, HOSTS_SHOWN); host++) {
@@ -54,8 +61,8 @@ static void describe_hosts(const struct emu *emu, GString *text)
         const struct port_info *port = fabric_port(&emu->arena, interface->port);
 
         g_string_append_printf(text, "  %-20s %-15s %-6s LID %-5u %ux%s\n", table->hosts[host].name,
-                               inet_ntoa((struct in_addr){htonl(interface->address)}), states[port->state],
-                               table->roce ? 0 : port->lid, port->rate.lanes,
+                               inet_ntoa((struct in_addr){htonl(interface->address)}),
+                               port_state_name(port->state), table->roce ? 0 : port->lid, port->rate.lanes,
                                link_speed_name(port->rate.speed));
     }
     if (table->host_count > HOSTS_SHOWN)
@@ -95,6 +102,9 @@ static bool answer(struct run *run, enum control_op op, const char *argument, GS
     switch (op) {
     case CONTROL_STATUS:
         describe(run, text);
+        return true;
+    case CONTROL_SAMPLE:
+        sample_take(run->emu, text);
         return true;
     case CONTROL_DOWN:
         if (!run->plan->name)

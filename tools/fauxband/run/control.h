@@ -6,7 +6,8 @@
 enum control_op {
     CONTROL_STATUS,
     CONTROL_DOWN,
-    CONTROL_FAULT, /* The text is the fault. */
+    CONTROL_FAULT,  /* The text is the fault. */
+    CONTROL_SAMPLE, /* See tools/fauxband/top/sample.h. */
 };
 
 /* Returns the answer's text, to be freed. A request that the fabric refuses is an error. */

@@ -49,6 +49,7 @@ void plan_free(struct run_plan *plan)
     g_free(plan->seed.scenario);
     g_free(plan->name);
     g_free(plan->folder);
+    g_free(plan->report);
     g_hash_table_unref(plan->places);
     g_free(plan);
 }
@@ -186,6 +187,11 @@ static bool set_pcap(struct run_plan *plan, const char *value, GError **error)
     return set_text((char **)&plan->emu.pcap_path, value);
 }
 
+static bool set_report(struct run_plan *plan, const char *value, GError **error)
+{
+    return set_text(&plan->report, value);
+}
+
 static bool set_timeout(struct run_plan *plan, const char *value, GError **error)
 {
     return duration_parse(value, &plan->timeout_ns, error);
@@ -232,6 +238,7 @@ const struct plan_option plan_options[] = {
     {"fault", "FAULT", "Such as 'link-down node1/P1 at 1s'; may be repeated", add_fault},
     {"pace", NULL, "Give links their rates, latency and queues", set_pace},
     {"pcap", "FILE", "Capture every packet", set_pcap},
+    {"report", "FILE.html", "Write a page with the fabric, a timeline and each failure", set_report},
     {"seed", "N", "Run in virtual time, the same way each time", set_seed},
     {"replay-file", "FILE", "With a seed: write the replay file here, even if the run passes",
      set_replay_file},

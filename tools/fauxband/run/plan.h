@@ -49,6 +49,7 @@ struct run_plan {
     char *name;          /* By which others can find the fabric; or NULL. */
     char *folder;        /* Where the commands start; or NULL for our own. */
     GHashTable *places;  /* "FILE:LINE" by the text of a topology, a host or a fault that was read there. */
+    char *report;        /* The page to write, or NULL. */
     bool capture;        /* Output goes into the result and not to our streams, and there is no input. */
     bool quiet;          /* No summary. */
 };

@@ -55,6 +55,13 @@ int run_execute(const struct run_plan *plan, const struct run_hooks *hooks);
 
 /* Appends what crossed the fabric and what went wrong there, a line for each. */
 void run_summary(struct emu *emu, GString *text);
+/* The last of those lines. */
+void run_traffic(struct emu *emu, GString *text);
+
+/* Whether healthy programs cause such an entry, so that nobody needs to see it. */
+bool run_is_routine(const struct journal_entry *entry);
+
+const char *port_state_name(enum port_state state);
 
 /* Whether a fault never fired. Appends a line for each such to `text`, unless that is NULL. */
 bool run_unfired_faults(const struct emu *emu, GString *text);

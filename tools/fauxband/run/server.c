@@ -3,6 +3,7 @@
 #include "fabric/base/input_error.h"
 #include "fabric/capture/capture.h"
 #include "tools/fauxband/command.h"
+#include "tools/fauxband/page/page.h"
 #include "tools/fauxband/run/environment.h"
 #include "tools/fauxband/run/processes.h"
 #include "tools/fauxband/run/run_private.h"
@@ -294,8 +295,10 @@ static int conclude(struct run *run)
         note_failure(run, refuse_error(error));
     if (run_unfired_faults(run->emu, NULL))
         note_failure(run, STATUS_BAD_INPUT);
-    return run->hooks->judge ? run->hooks->judge(run->hooks->context, &run->result)
-                             : run_report(&run->result);
+
+    int status =
+        run->hooks->judge ? run->hooks->judge(run->hooks->context, &run->result) : run_report(&run->result);
+    return run->page ? page_close(run->page, status) : status;
 }
 
 int run_serve(struct run *run)
@@ -306,7 +309,8 @@ int run_serve(struct run *run)
     options.folder = run->folder.path;
     if (!environment_prepare(run->plan, run->folder.path, &error) ||
         !(run->emu = emu_new(run->topology, &options, &error)) || !seed_begin(run, &error) ||
-        !add_faults(run, &error)) {
+        !add_faults(run, &error) ||
+        (run->plan->report && !(run->page = page_open(run->plan->report, run->emu, &error)))) {
         g_clear_pointer(&run->emu, emu_free);
         folder_remove(&run->folder);
         return refuse_error(error);

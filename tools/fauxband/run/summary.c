@@ -16,8 +16,7 @@ static const char *plural(uint64_t count)
     return count == 1 ? "" : "s";
 }
 
-/* Healthy programs cause these. */
-static bool is_routine(const struct journal_entry *entry)
+bool run_is_routine(const struct journal_entry *entry)
 {
     return entry->kind == JOURNAL_EVENT &&
            (entry->code == IBV_EVENT_COMM_EST || entry->code == IBV_EVENT_SQ_DRAINED ||
@@ -38,7 +37,7 @@ static void append_journal(const struct journal *journal, GString *text)
     for (unsigned i = 0; i < journal->entries->len; i++) {
         const struct journal_entry *entry = journal->entries->pdata[i];
 
-        if (is_routine(entry))
+        if (run_is_routine(entry))
             continue;
         if (shown[entry->kind]++ >= SHOWN_PER_KIND)
             left_out[entry->kind] += entry->count;
@@ -53,7 +52,7 @@ static void append_journal(const struct journal *journal, GString *text)
                                    kinds[kind]);
 }
 
-static void append_traffic(struct emu *emu, GString *text)
+void run_traffic(struct emu *emu, GString *text)
 {
     struct fabric_totals totals = emu_totals(emu);
     const struct host_table *hosts = hosts_table(emu->hosts);
@@ -80,7 +79,7 @@ static void append_traffic(struct emu *emu, GString *text)
 void run_summary(struct emu *emu, GString *text)
 {
     append_journal(emu->journal, text);
-    append_traffic(emu, text);
+    run_traffic(emu, text);
 }
 
 bool run_unfired_faults(const struct emu *emu, GString *text)

@@ -1,27 +1,13 @@
 #include "tools/fauxband/scenario/junit.h"
 
+#include "fabric/base/markup.h"
+
 #include <string.h>
-
-/* XML has no way at all to write most control characters, so they become U+FFFD. */
-static void write_escaped(FILE *file, const char *text, size_t bytes)
-{
-    g_autofree char *valid = g_utf8_make_valid(text, (gssize)bytes);
-    g_autoptr(GString) allowed = g_string_new(NULL);
-
-    for (const char *next = valid; *next; next = g_utf8_next_char(next)) {
-        gunichar c = g_utf8_get_char(next);
-
-        g_string_append_unichar(
-            allowed, (c < ' ' && c != '\n' && c != '\t') || c == 0xfffe || c == 0xffff ? 0xfffd : c);
-    }
-    g_autofree char *escaped = g_markup_escape_text(allowed->str, -1);
-    fputs(escaped, file);
-}
 
 static void write_attribute(FILE *file, const char *name, const char *text)
 {
     fprintf(file, " %s=\"", name);
-    write_escaped(file, text, strcspn(text, "\n"));
+    markup_write_bytes(file, text, strcspn(text, "\n"));
     fputc('"', file);
 }
 
@@ -39,7 +25,7 @@ static void write_case(FILE *file, const struct test_case *test)
     fprintf(file, "      <%s", element);
     write_attribute(file, "message", first_miss ? first_miss : test->report);
     fputc('>', file);
-    write_escaped(file, test->report, strlen(test->report));
+    markup_write(file, test->report);
     fprintf(file, "</%s>\n    </testcase>\n", element);
 }
 

@@ -67,7 +67,7 @@ def nd_bandwidth(operation: str, length: int) -> Benchmark:
 BENCHMARKS = [
     *mx_benchmarks("mxom", "myri10g"),
     *mx_benchmarks("mxoe", "myri10g-eth"),
-    Benchmark("matching-10000", "ns", lambda: matching_ns(10_000), peer=lambda: matching_ns(10), peer_name="10 receives", target=2 / 3),
+    Benchmark("matching-10000", "ns", lambda: matching_ns(10_000), peer=lambda: matching_ns(10), peer_name="10 receives", target=0.8),
     Benchmark("nd-latency", "us", lambda: nd_us(8), peer=lambda: mx_us(8), peer_name="mx_pingpong", target=1 / 1.3),
     nd_bandwidth("send", ZERO_COPY_BYTES),
     *(nd_bandwidth(operation, MEBIBYTE) for operation in ("send", "write", "read")),

@@ -12,8 +12,13 @@
 #include <unistd.h>
 
 enum {
-    /* A sleeping leader costs the peer a wake-up for each message, so the thread makes way for a poller. */
-    POLLED_MESSAGES_TO_STAND_BY = 64,
+    /*
+     * A sleeping leader costs the peer a wake-up for each message, so the thread makes way for a poller. If
+     * the program then stops polling, as one that spins on its memory does, it waits longer the next time.
+     */
+    LEAST_PATIENCE_MESSAGES = 8,
+    MOST_PATIENCE_MESSAGES = 32768,
+    SHORT_STANDBY_ROUNDS = 2,
     STANDBY_US = 1000,
     LONGEST_TICK_MS = 500,
 };
@@ -36,7 +41,7 @@ static pthread_cond_t changed = PTHREAD_COND_INITIALIZER, unparked = PTHREAD_CON
 static enum leader leader;
 static pthread_t leader_thread;
 static bool kicked, standing_by, parked;
-static unsigned followers, polled_messages;
+static unsigned followers, polled_messages, patience;
 static _Atomic bool stopping;
 static _Atomic unsigned polls;
 static _Atomic uint64_t next_tick_ms; /* 0 while there is no link. */
@@ -123,7 +128,7 @@ static void after_work(void)
     /* A poller leaves its acknowledgements to ride on its reply, or to its next poll. */
     if (!polling)
         acks_flush();
-    if (!standing_by && polls_now != polls_before && ++polled_messages >= POLLED_MESSAGES_TO_STAND_BY)
+    if (!standing_by && polls_now != polls_before && ++polled_messages >= patience)
         stand_by();
     polls_before = polls_now;
 }
@@ -224,10 +229,12 @@ void engine_wait(bool (*is_over)(const void *argument), const void *argument)
         pthread_cond_signal(&unparked);
 }
 
-/* Returns once the program has not polled for a while. It keeps off the mutex, which the program needs. */
-static void watch_program(void)
+/* Returns after how many rounds the program stopped polling. It keeps off the mutex, which that needs. */
+static uint64_t watch_program(void)
 {
-    for (unsigned seen = polls - 1; seen != polls && !stopping;) {
+    uint64_t rounds = 0;
+
+    for (unsigned seen = polls - 1; seen != polls && !stopping; rounds++) {
         seen = polls;
         usleep(STANDBY_US);
         if (is_tick_due()) {
@@ -236,6 +243,7 @@ static void watch_program(void)
             leave(ND_SUCCESS);
         }
     }
+    return rounds;
 }
 
 static void *run_thread(void *unused)
@@ -247,8 +255,13 @@ static void *run_thread(void *unused)
             continue;
         }
         leave(ND_SUCCESS);
-        watch_program();
+        uint64_t rounds = watch_program();
+
         enter();
+        if (rounds > SHORT_STANDBY_ROUNDS)
+            patience = LEAST_PATIENCE_MESSAGES;
+        else if (polled_messages >= patience)
+            patience = min(4 * patience, MOST_PATIENCE_MESSAGES);
         standing_by = leader != LEADER_NONE || followers;
         polled_messages = 0;
         if (leader != LEADER_NONE && !stopping) {
@@ -304,6 +317,7 @@ static HRESULT start(void)
     owner = getpid();
     stopping = kicked = standing_by = false;
     next_tick_ms = 0;
+    patience = LEAST_PATIENCE_MESSAGES;
     mx_register_unexp_handler(engine.endpoint, handle_message, NULL);
     if (settings.affinity)
         bind_to_processor();

@@ -185,8 +185,6 @@ static void begin(struct qp *qp, const struct operation *operation, bool solicit
     inbound->token = be32toh(operation->token);
     inbound->length = be32toh(operation->length);
     inbound->position = 0;
-    if (inbound->type != Nd2RequestTypeSend)
-        engine_note_unpolled_work();
     if (inbound->type == Nd2RequestTypeRead)
         answer_read(qp);
     else if ((inbound->type != Nd2RequestTypeSend && inbound->type != Nd2RequestTypeWrite) ||

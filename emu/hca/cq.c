@@ -163,7 +163,7 @@ int hca_create_cq(struct hca_context *context, const struct cq_spec *spec, uint3
     uint32_t generation = slots_at(&hca->cqs, *handle)->generation;
     *cq->shared = (struct cq){
         .context = context->id,
-        .process = context->process ? context->process->id : PROCESS_NONE,
+        .process = object_process(&cq->object),
         .depth = spec->depth,
         .salt = rng_stream(generation, "cq", *handle).state | UINT64_C(1) << 63,
         .channel = cq->channel ? cq->channel->id : 0,

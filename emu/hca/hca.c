@@ -33,6 +33,7 @@ void *object_new(struct hca_context *context, enum object_kind kind, size_t byte
         return NULL;
     }
     object->context = context;
+    object->process = context->caller ? process_ref(context->caller) : NULL;
     object->link.data = object;
     g_queue_push_tail_link(&context->objects[kind], &object->link);
     return object;
@@ -55,6 +56,8 @@ void object_remove(struct object *object, enum object_kind kind, struct events_r
         events->async = object->async_events;
     g_queue_unlink(&context->objects[kind], &object->link);
     slots_release(slots_of(context->hca, kind), object->handle);
+    if (object->process)
+        process_unref(context->hca->emu, g_steal_pointer(&object->process));
 }
 
 static size_t mapped_bytes(const struct ring *ring)
@@ -236,16 +239,21 @@ const struct hca_tables *hca_get_tables(const struct hca *hca)
     return &hca->tables;
 }
 
-struct hca_context *hca_open(struct hca *hca, uint32_t node, struct process *process)
+struct hca_context *hca_open(struct hca *hca, uint32_t node)
 {
     struct hca_context *context = g_new(struct hca_context, 1);
 
-    *context = (struct hca_context){hca, process, ++hca->last_context_id, node, -1, .link.data = context};
+    *context = (struct hca_context){hca, NULL, ++hca->last_context_id, node, -1, .link.data = context};
     g_queue_push_tail_link(&hca->contexts, &context->link);
     guard_ref *atomic_lock = &hca->tables.atomic_locks[context_host(context)];
     if (!*atomic_lock)
         guard_create(hca, atomic_lock, 0, NULL);
     return context;
+}
+
+void hca_set_caller(struct hca_context *context, struct process *process)
+{
+    context->caller = process;
 }
 
 static int destroy(struct hca_context *context, enum object_kind kind, struct object *object)

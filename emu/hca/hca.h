@@ -27,8 +27,10 @@ struct hca *hca_new(struct emu *emu);
 void hca_free(struct hca *hca);
 const struct hca_tables *hca_get_tables(const struct hca *hca);
 
-/* `process` is NULL for built-in traffic, whose packets carry no bytes. */
-struct hca_context *hca_open(struct hca *hca, uint32_t node, struct process *process);
+struct hca_context *hca_open(struct hca *hca, uint32_t node);
+/* Who makes the next call: the opener, or a child of it. Without one, as in built-in traffic, packets carry
+ * no bytes. */
+void hca_set_caller(struct hca_context *context, struct process *process);
 /* Destroys all that is left in it. */
 void hca_close(struct hca_context *context);
 /* What its QPs and CQs carry as their `context`. */

@@ -49,14 +49,15 @@ bool may_pin(const struct hca_context *asker, uint64_t bytes, const char *what)
     const struct hca *hca = asker->hca;
     uint64_t pinned = 0;
 
-    if (!asker->process || !faults_have(hca->emu->faults, FAULT_MEMLOCK))
+    if (!asker->caller || !faults_have(hca->emu->faults, FAULT_MEMLOCK))
         return true;
     for (const GList *link = hca->contexts.head; link; link = link->next) {
         const struct hca_context *context = link->data;
 
-        for (enum object_kind kind = 0; context->process == asker->process && kind < OBJECT_KINDS; kind++)
+        for (enum object_kind kind = 0; kind < OBJECT_KINDS; kind++)
             for (const GList *object = context->objects[kind].head; object; object = object->next)
-                pinned += pinned_by(&hca->tables, kind, ((const struct object *)object->data)->handle);
+                if (((const struct object *)object->data)->process == asker->caller)
+                    pinned += pinned_by(&hca->tables, kind, ((const struct object *)object->data)->handle);
     }
 
     const struct fault *fault =

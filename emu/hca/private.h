@@ -22,6 +22,7 @@ enum object_kind {
 /* Comes first in each object. */
 struct object {
     struct hca_context *context;
+    struct process *process; /* That made it, or NULL. A PD's regions and QPs use that one's memory. */
     uint32_t handle;
     uint32_t users; /* Objects that stand on this one, which keep it from being destroyed. */
     GList link;     /* In its context. */
@@ -31,7 +32,7 @@ struct object {
 
 struct hca_context {
     struct hca *hca;
-    struct process *process;
+    struct process *caller; /* Only during a call. */
     uint32_t id, node;
     int events; /* The pipe, or -1. */
     GQueue objects[OBJECT_KINDS];
@@ -62,6 +63,11 @@ struct hca {
     } arriving;
     struct fabric_observer observer;
 };
+
+static inline uint32_t object_process(const struct object *object)
+{
+    return object->process ? object->process->id : PROCESS_NONE;
+}
 
 /* hca.c */
 
@@ -174,7 +180,7 @@ bool ah_refresh(struct hca_qp *qp, uint32_t handle);
 uint64_t pinned_pages_bytes(uint64_t address, uint64_t bytes);
 uint64_t pinned_ring_bytes(const struct ring *ring);
 uint64_t pinned_cq_bytes(uint32_t depth);
-/* Whether the context's process may lock that much more. `what` is such as "region". */
+/* Whether the context's caller may lock that much more. `what` is such as "region". */
 bool may_pin(const struct hca_context *asker, uint64_t bytes, const char *what);
 
 /* srq.c */

@@ -262,7 +262,7 @@ static void set_up(struct hca_qp *qp, const struct qp_spec *spec, struct ring sq
     qp->shared = &hca->tables.qps[slot];
     *qp->shared = (struct qp){
         .context = context->id,
-        .process = context->process ? context->process->id : PROCESS_NONE,
+        .process = object_process(qp->pd),
         .pd = spec->pd,
         .send_cq = spec->send_cq,
         .receive_cq = spec->receive_cq,

@@ -51,8 +51,8 @@ static void withdraw(struct hca_key *key)
     if (key->region)
         key->region->users--;
     key->region = NULL;
-    if (atomic_exchange(&key->shared->key, 0) && context->process)
-        guards_quiesce(context->hca, context->process->id);
+    if (atomic_exchange(&key->shared->key, 0) && key->pd->process)
+        guards_quiesce(context->hca, key->pd->process->id);
 }
 
 static int key_destroy(struct hca_context *context, enum object_kind kind, uint32_t handle)
@@ -73,6 +73,14 @@ static int key_destroy(struct hca_context *context, enum object_kind kind, uint3
 
 int hca_register(struct hca_context *context, const struct region_spec *spec, uint32_t *key)
 {
+    const struct object *pd = object_find(context, OBJECT_PD, spec->pd);
+
+    if (pd && pd->process != context->caller) {
+        journal_add(context->hca->emu->journal, JOURNAL_NOTE, context_host(context), 0,
+                    "%s: a region gets EACCES: a forked child needs a protection domain of its own",
+                    context_name(context));
+        return -EACCES;
+    }
     if (spec->access & ~KNOWN_ACCESS ||
         (needs_local_write(spec->access) && !(spec->access & IBV_ACCESS_LOCAL_WRITE)) ||
         spec->address + spec->bytes < spec->address || spec->iova + spec->bytes < spec->iova)

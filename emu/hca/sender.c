@@ -205,8 +205,7 @@ static struct packet *make_packets(struct hca_qp *qp, struct work *work, uint32_
 {
     uint32_t packets = MIN(work->plan.packets - index, TRAIN_PACKETS - index % TRAIN_PACKETS);
     bool together = packets > 1 && !qp->hca->emu->options.fabric.timed && !wqe_fetches(&work->plan.wqe);
-    struct packet *train =
-        together && qp->object.context->process ? train_make(qp, &work->plan, index, packets) : NULL;
+    struct packet *train = together && qp->pd->process ? train_make(qp, &work->plan, index, packets) : NULL;
 
     return train ? train : make_packet(qp, work, index);
 }

@@ -116,6 +116,7 @@ static int64_t on_call(struct service *service, struct request *request)
 
     struct uverbs_reply *reply = memset(request->out, 0, sizeof(*reply));
     memcpy(in, request->in, MIN(request->in_bytes, sizeof(in)));
+    hca_set_caller(file->context, request->caller->process);
     error = row->handle(&(struct command){uverbs, file, file->context, hca_get_tables(uverbs->emu->hca),
                                           request, in, request->op & UVERBS_EXTENDED, reply});
     request->out_bytes = offsetof(struct uverbs_reply, core) + reply->core_bytes;
@@ -138,7 +139,7 @@ static int open_device(struct emu *emu, struct request *request, uint32_t adapte
     if (adapter >= host->adapter_count || fabric_node(&emu->arena, host->adapters[adapter])->removed)
         return -ENXIO;
     file->node = host->adapters[adapter];
-    file->context = hca_open(emu->hca, file->node, request->caller->process);
+    file->context = hca_open(emu->hca, file->node);
     *(struct uverbs_opened *)request->out = (struct uverbs_opened){hca_context_id(file->context), file->node};
     request->out_bytes = sizeof(struct uverbs_opened);
     return 0;

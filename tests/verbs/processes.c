@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -177,6 +178,39 @@ static void a_forked_child_changes_nothing_for_its_parent(void **state)
     assert_memory_equal(rig->a.buffer, rig->b.buffer, 5000);
 }
 
+static void use_own_memory(struct side *side)
+{
+    assert_null(ibv_reg_mr(side->pd, side->buffer, BUFFER_BYTES, ALL_ACCESS));
+    assert_int_equal(errno, EACCES);
+    side->pd = ibv_alloc_pd(side->context);
+    side->mr = ibv_reg_mr(side->pd, side->buffer, BUFFER_BYTES, ALL_ACCESS);
+    assert_non_null(side->mr);
+}
+
+static void a_forked_child_moves_its_own_memory_through_an_inherited_context(void **state)
+{
+    struct rig *rig = *state;
+    pid_t child = fork();
+
+    if (!child) {
+        setenv("CMOCKA_TEST_ABORT", "1", true);
+        use_own_memory(&rig->a);
+        use_own_memory(&rig->b);
+        fill(rig->a.buffer, BUFFER_BYTES, 2);
+        rig_connect(rig, IBV_QPT_RC);
+        for (size_t bytes = 64; bytes <= 65536; bytes *= 32) {
+            post_receive(&rig->b, 0, 0, bytes);
+            post_plain(&rig->a, IBV_WR_SEND, bytes);
+            expect_completion(&rig->a, IBV_WC_SUCCESS);
+            expect_completion(&rig->b, IBV_WC_SUCCESS);
+            assert_memory_equal(rig->a.buffer, rig->b.buffer, bytes);
+        }
+        _exit(ibv_destroy_qp(rig->a.qp) || ibv_destroy_qp(rig->b.qp));
+    }
+    child_expect_success(child);
+    expect_zeroes(rig->b.buffer, BUFFER_BYTES);
+}
+
 static void increment(struct side *child)
 {
     for (int i = 0; i < INCREMENTS; i++) {
@@ -258,6 +292,7 @@ int run_process_tests(void)
         RIG_TEST(a_peer_that_has_called_exec_is_out_of_reach),
         RIG_TEST(closing_the_device_leaves_no_bytes_still_to_come),
         RIG_TEST(a_forked_child_changes_nothing_for_its_parent),
+        RIG_TEST(a_forked_child_moves_its_own_memory_through_an_inherited_context),
         RIG_TEST(atomics_from_many_processes_lose_no_update),
         RIG_TEST(threads_can_share_a_qp_and_a_cq),
         RIG_TEST(deregistering_shuts_out_a_writer),

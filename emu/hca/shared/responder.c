@@ -296,9 +296,10 @@ static enum verdict choose_placement(struct arrival *arrival)
         return VERDICT_NEEDS_SERVER;
     if (arrival->traits & OP_IS_SEND && !placed_bytes(arrival))
         return VERDICT_ACCEPT;
-    arrival->staged = delivery->may_stage && cq->may_stage && arrival->traits & OP_IS_SEND &&
-                      placed_bytes(arrival) <= STAGE_MAX_BYTES && arrival->target.count == 1 &&
-                      !arrival->target.may_fault && !arrival->burst->payload.may_fault;
+    arrival->staged = delivery->may_stage && cq->may_stage && cq->process == arrival->qp->process &&
+                      arrival->traits & OP_IS_SEND && placed_bytes(arrival) <= STAGE_MAX_BYTES &&
+                      arrival->target.count == 1 && !arrival->target.may_fault &&
+                      !arrival->burst->payload.may_fault;
     if (arrival->staged)
         return VERDICT_ACCEPT;
     if (responder->staged_until &&

@@ -28,10 +28,10 @@ static void release(struct guest_file *file)
 static void release_device(struct guest_file *file)
 {
     uint32_t id = file->id;
-    bool is_opener = ((struct uverbs_device *)file)->process == guest_process_id;
 
     release(file);
-    if (is_opener)
+    /* A forked child that has made no call has no buffers. */
+    if (guest_process_id)
         guest_call(&(struct guest_call){SERVICE_CORE, CORE_CLOSED, id});
 }
 
@@ -208,6 +208,10 @@ static int execute_control(struct uverbs_device *device, const struct uverbs_com
     case UVERBS_EXTENDED | IB_USER_VERBS_EX_CMD_CREATE_CQ:
         error = name_channel(&in.ex_create_cq.comp_channel);
         break;
+    case IB_USER_VERBS_CMD_ALLOC_PD:
+        /* A forked child has not opened the device itself. */
+        error = guest_offer_memory();
+        break;
     case IB_USER_VERBS_CMD_REG_MR:
         error = prepare_region(&in.reg_mr);
         break;
@@ -315,7 +319,6 @@ int uverbs_open(unsigned index, int flags)
     device->file.lifeline = guest_hide_fd(device->file.lifeline);
     device->context = opened.context;
     device->node = opened.node;
-    device->process = guest_process_id;
     int fd = open_arena(flags);
     if (fd < 0)
         release(&device->file);

@@ -9,7 +9,6 @@
 struct uverbs_device {
     struct guest_file file;
     uint32_t context; /* The HCA's id for it. */
-    uint32_t process; /* Who opened it. */
     uint32_t node;    /* The fabric's index of the adapter. */
 };
 

@@ -207,7 +207,7 @@ static void open_station(struct load *load, uint32_t host)
     station->load = load;
     station->wake.fire = poll_station;
     station->port = traffic_port(load->emu->topology, host);
-    station->context = hca_open(hca, load->emu->topology->ports[station->port].node, NULL);
+    station->context = hca_open(hca, load->emu->topology->ports[station->port].node);
     must(hca_alloc_pd(station->context, &station->pd));
     must(hca_register(station->context,
                       &(struct region_spec){station->pd, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE,

@@ -15,7 +15,7 @@ faults: [link-down node1/P1]
 commands:
   - host: node1
     run: echo "$GREETING from $(hostname)"; echo ready >&2; exec sleep 600
-    env: {GREETING: hello}
+    env: {GREETING: hello, LD_PRELOAD: libm.so.6}
     ready: {output: ^ready$}
     expect: {status: stopped, output: [^hello from node1$, ready], no-output: node0}
   - host: node0

@@ -46,7 +46,7 @@ static int become(const char *fabric_name, const char *host_name, char **argv)
     uint32_t host = find_host(hosts, host_name);
     if (host >= hosts->host_count)
         return refuse("the fabric has no host '%s'", host_name);
-    guest_exec(folder, argv, guest_environment(folder, host), g_getenv(ENV_RUN) != NULL);
+    guest_exec(folder, argv, guest_environment(folder, host, NULL), g_getenv(ENV_RUN) != NULL);
 }
 
 int on_main(int argc, char **argv)

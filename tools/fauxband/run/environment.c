@@ -118,21 +118,31 @@ static char **put_first(char **environment, const char *name, const char *item, 
     return g_environ_setenv(environment, name, list->str, true);
 }
 
-char **guest_environment(const char *folder, uint32_t host)
+static char **add_settings(char **environment, char *const *settings)
 {
-    char **environment = add_defaults(g_get_environ(), folder);
+    for (; settings && *settings; settings++) {
+        g_auto(GStrv) parts = g_strsplit(*settings, "=", 2);
+
+        environment = g_environ_setenv(environment, parts[0], parts[1], true);
+    }
+    return environment;
+}
+
+char **guest_environment(const char *folder, uint32_t host, char *const *settings)
+{
+    /* Shells set this from the host's name only if it is unset. */
+    char **environment = g_environ_unsetenv(g_get_environ(), "HOSTNAME");
     /* We may be a guest ourselves, of this run or of another. */
     const char *outer = g_getenv(ENV_RUN) ? g_getenv(ENV_RUN) : folder;
     g_autofree char *preload = g_build_filename(folder, RUN_PRELOAD, NULL);
     g_autofree char *bin = g_build_filename(folder, "bin", NULL);
     g_autofree char *host_text = g_strdup_printf("%u", host);
 
+    environment = add_defaults(add_settings(environment, settings), folder);
     environment = g_environ_setenv(environment, "PATH", DEFAULT_PATH, false);
     environment = put_first(environment, "PATH", bin, outer);
     environment = put_first(environment, "LD_PRELOAD", preload, outer);
     environment = put_first(environment, "ASAN_OPTIONS", ASAN_SETTING, ASAN_SETTING);
-    /* Shells set this from the host's name only if it is unset. */
-    environment = g_environ_unsetenv(environment, "HOSTNAME");
     environment = g_environ_setenv(environment, ENV_RUN, folder, true);
     return g_environ_setenv(environment, ENV_HOST, host_text, true);
 }

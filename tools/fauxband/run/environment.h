@@ -11,8 +11,8 @@
 /* Puts in the folder all that guest_environment() needs, there and in `fauxband on`. */
 bool environment_prepare(const struct run_plan *plan, const char *folder, GError **error);
 
-/* Our own environment, as a guest on this host must have it. */
-char **guest_environment(const char *folder, uint32_t host);
+/* Our own environment and `settings` (NAME=VALUE, or NULL), as a guest on this host must have them. */
+char **guest_environment(const char *folder, uint32_t host, char *const *settings);
 
 /* Becomes the command; or says why not, and exits as a shell would. */
 G_GNUC_NORETURN void guest_exec(const char *folder, char **argv, char **environment, bool in_run);

@@ -90,18 +90,6 @@ static int open_streams(struct command *command, int streams[3])
     return MIN(streams[2], 0);
 }
 
-static char **command_environment(const struct command *command)
-{
-    char **environment = guest_environment(command->run->folder.path, command->result->host);
-
-    for (char **setting = command->plan->environment; setting && *setting; setting++) {
-        g_auto(GStrv) parts = g_strsplit(*setting, "=", 2);
-
-        environment = g_environ_setenv(environment, parts[0], parts[1], true);
-    }
-    return environment;
-}
-
 static void become_guest(const struct command *command, const int streams[3], char **environment)
 {
     const struct run *run = command->run;
@@ -126,7 +114,8 @@ int command_spawn(struct command *command)
     int error = open_streams(command, streams);
 
     if (!error) {
-        g_auto(GStrv) environment = command_environment(command);
+        g_auto(GStrv) environment =
+            guest_environment(command->run->folder.path, command->result->host, command->plan->environment);
         struct seeded *seeded = command->run->emu->seeded;
 
         command->pid = seeded ? seeded_fork(seeded, command->result->host, command->plan->argv[0]) : fork();

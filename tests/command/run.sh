@@ -66,6 +66,9 @@ expect_refusal 'cannot find our own file' 'my tools/bin/fauxband' run -- true
 ln -s "$BUILD/lib" 'my tools/lib'
 expect_equal "$('my tools/bin/fauxband' run --quiet -- hostname)" node0
 
+# A failure of our own outranks the command's.
+expect_status 125 fauxband run --pcap /dev/full -- false
+
 expect_refusal 'no subcommand' fauxband
 expect_refusal "unknown subcommand 'rnu'" fauxband rnu
 expect_refusal 'Unknown option --topolgy' fauxband run --topolgy pair -- true

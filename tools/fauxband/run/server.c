@@ -292,7 +292,7 @@ static int conclude(struct run *run)
     if (run->result.timed_out)
         run->result.status = STATUS_TIMEOUT;
     if (run->emu->capture && !capture_flush(run->emu->capture, &error))
-        note_failure(run, refuse_error(error));
+        run->result.status = refuse_error(error);
     if (run_unfired_faults(run->emu, NULL))
         note_failure(run, STATUS_BAD_INPUT);
 

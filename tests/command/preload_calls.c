@@ -15,6 +15,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <sys/wait.h>
@@ -253,6 +254,19 @@ static void ib0_has_the_hosts_address(void **state)
     assert_int_equal(gethostname(name, strlen("node1")), -1);
 }
 
+static void locking_all_memory_fills_in_none(void **state)
+{
+    unsigned char resident = 1;
+
+    assert_int_equal(mlockall(MCL_FUTURE), 0);
+    void *page = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    int error = mincore(page, 1, &resident);
+    munlockall();
+    munmap(page, 1);
+    assert_int_equal(error, 0);
+    assert_int_equal(resident & 1, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -267,6 +281,7 @@ int main(void)
         cmocka_unit_test(children_do_not_close_their_parents_device),
         cmocka_unit_test(a_child_with_no_environment_stays_on_the_host),
         cmocka_unit_test(ib0_has_the_hosts_address),
+        cmocka_unit_test(locking_all_memory_fills_in_none),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

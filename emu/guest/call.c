@@ -137,6 +137,11 @@ static int adopt_arena(int fd)
         return 0;
     }
     int error = arena_map(&arena, fd, PROT_READ);
+    if (error)
+        fprintf(stderr,
+                "fauxband: this program cannot map the shared memory (%u GiB of address space): %s; see "
+                "ulimit -%c\n",
+                (unsigned)(ARENA_BYTES >> 30), strerror(-error), error == -EAGAIN ? 'l' : 'v');
     if (!error && strcmp(arena_header(&arena)->build_id, BUILD_ID) != 0) {
         fprintf(stderr,
                 "fauxband: this program has build " BUILD_ID " of the emulator, but the fabric has %s\n",

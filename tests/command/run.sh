@@ -66,6 +66,9 @@ expect_refusal 'cannot find our own file' 'my tools/bin/fauxband' run -- true
 ln -s "$BUILD/lib" 'my tools/lib'
 expect_equal "$('my tools/bin/fauxband' run --quiet -- hostname)" node0
 
+run fauxband run -- sh -c 'ulimit -v 2000000; ! ibv_devinfo'
+expect_match 'cannot map the shared memory.*ulimit -v' err
+
 # A failure of our own outranks the command's.
 expect_status 125 fauxband run --pcap /dev/full -- false
 

@@ -65,6 +65,8 @@ struct host_table *run_hosts(void)
 
 const struct guest_core *load_core(void)
 {
+    static atomic_flag complained = ATOMIC_FLAG_INIT;
+
     if (core || !attachment())
         return core;
 
@@ -77,6 +79,8 @@ const struct guest_core *load_core(void)
 
         loaded->join(self.folder, self.host);
         core = loaded;
+    } else if (!atomic_flag_test_and_set(&complained)) {
+        dprintf(STDERR_FILENO, "fauxband: this program cannot reach the fabric: %s\n", dlerror());
     }
     errno = saved_errno;
     return core;

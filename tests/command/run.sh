@@ -68,9 +68,11 @@ expect_equal "$('my tools/bin/fauxband' run --quiet -- hostname)" node0
 
 run fauxband run -- sh -c 'ulimit -v 2000000; ! ibv_devinfo'
 expect_match 'cannot map the shared memory.*ulimit -v' err
+run fauxband run -- sh -c 'rm "$FAUXBAND_RUN"/*guest.so; ! ibv_devinfo'
+expect_match 'cannot reach the fabric' err
 
 # A failure of our own outranks the command's.
-expect_status 125 fauxband run --pcap /dev/full -- false
+expect_status 125 fauxband run --pcap /dev/full -- ibv_rc_pingpong -n 1 ::: sh -c 'ibv_rc_pingpong -n 1 node0; exit 3'
 
 expect_refusal 'no subcommand' fauxband
 expect_refusal "unknown subcommand 'rnu'" fauxband rnu

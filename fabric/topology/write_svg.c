@@ -144,6 +144,8 @@ static uint64_t write_marks(const struct topology *topology, const struct pictur
                 continue;
 
             g_autofree char *title = bundle_title(topology, picture, &bundles[i]);
+            bool dense =
+                picture->bundles->len >= MANY_BUNDLES && picture_box(picture, bundles[i].lower)->tier;
             g_autofree char *size = g_format_size(marks[i].sent_bytes);
 
             fputs("<path d=\"", out);
@@ -154,7 +156,9 @@ static uint64_t write_marks(const struct topology *topology, const struct pictur
                 fprintf(out, "\" class=\"loaded\" stroke=\"#1558b0\" stroke-opacity=\"%.2f\"",
                         0.15 + 0.85 * (double)marks[i].sent_bytes / (double)most);
             fprintf(out, " stroke-width=\"%u\"><title>",
-                    bundle_width(&bundles[i]) + (faults ? 3 : picture->bundles->len < MANY_BUNDLES));
+                    faults  ? bundle_width(&bundles[i]) + 3
+                    : dense ? 1
+                            : bundle_width(&bundles[i]) + 1);
             markup_write(out, title);
             fprintf(out, ": %s one way%s%s</title></path>\n", size,
                     bundles[i].cable_count > 1 ? " on the busiest" : "",

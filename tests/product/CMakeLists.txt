@@ -7,7 +7,6 @@ add_script(top top.sh)
 add_script(help help.sh)
 add_script(manual-commands manual_commands.sh README.md docs/ci.md docs/reports.md)
 label_tests(uncounted install-prefix install-deb report-browser manual-commands)
-label_tests(sanitize report top)
 
 # The outside project builds it too. Here it is checked as our other sources are.
 add_library(outside_sources OBJECT outside/open_gm.c)

@@ -24,6 +24,7 @@ expect_equal "$(offers run -- true ::: ibv_rc_pingp | cut -d' ' -f1)" ibv_rc_pin
 sed 's/\\-/-/g' "$BUILD/share/man/man1/fauxband.1" >page
 for subcommand in $(offers '' | sed 's/--[a-z]*//g'); do
     run fauxband "$subcommand" --help
+    expect_match "^  fauxband $subcommand \[OPTION\.\.\.\]" out
     grep "^  fauxband $subcommand" out | grep -v 'OPTION' >>examples
     expect_match "^\.SS $subcommand$" page
     for option in $(offers "$subcommand" -); do

@@ -109,6 +109,15 @@ int refuse_error(GError *error)
     return STATUS_BAD_INPUT;
 }
 
+/* GLib's help has an ellipsis, which it would turn into a question mark in the C locale. */
+static void print_as_ascii(const char *text)
+{
+    g_autoptr(GString) ascii = g_string_new(text);
+
+    g_string_replace(ascii, "\u2026", "...", 0);
+    fputs(ascii->str, stdout);
+}
+
 bool parse_arguments(int *argc, char ***argv, const struct syntax *syntax, GError **error)
 {
     g_autoptr(GOptionContext) context = g_option_context_new(chosen->operands);
@@ -120,6 +129,7 @@ bool parse_arguments(int *argc, char ***argv, const struct syntax *syntax, GErro
                                         {NULL}};
 
     g_set_prgname(name);
+    g_set_print_handler(print_as_ascii);
     g_option_context_set_summary(context, chosen->summary);
     g_option_context_set_description(context, examples);
     g_option_context_set_strict_posix(context, syntax->command_follows);

@@ -57,7 +57,7 @@ static GArray *make_rows(const json_t *before, const json_t *now)
     json_int_t elapsed_ns = json_integer_value(json_object_get(now, "time_ns")) -
                             json_integer_value(json_object_get(before, "time_ns"));
     double seconds = (double)MAX(elapsed_ns, 1) / NS_PER_S;
-    GArray *rows = g_array_new(false, false, sizeof(struct row));
+    GArray *rows = g_array_sized_new(false, false, sizeof(struct row), (unsigned)json_array_size(ports) + 1);
 
     for (size_t i = 0, j = 0; i < json_array_size(ports); i++) {
         const json_t *port = json_array_get(ports, i), *old;

@@ -14,6 +14,7 @@ enum {
     CREDITS = 16,
     /* A packet that only returns credits needs none, and each returns half of them. */
     BUFFERS = CREDITS + 2,
+    SENDS_PER_COMPLETION = BUFFERS / 3,
     MAX_TRANSFERS = 8, /* RDMA operations in flight on a connection. */
 };
 
@@ -137,7 +138,8 @@ struct multirail {
     struct peer *peers;
     GQueue posted, early, spare;
     unsigned polls, empty_polls, held_packets;
-    GPtrArray *requests; /* All there are. */
+    struct inbound *spent; /* Posted again at the next poll, so that an answer can leave first. */
+    GPtrArray *requests;   /* All there are. */
     bool is_ending;
     char *failure; /* Once set, every request fails with it. */
 };
@@ -192,6 +194,7 @@ void continue_transfer(struct multirail *job, struct multirail_request *request)
 
 /* receive.c */
 void handle_inbound(struct multirail *job, struct inbound *inbound);
+void repost_spent(struct multirail *job);
 void post_receive(struct multirail *job, struct multirail_request *request);
 void deliver_to_self(struct multirail *job, const struct multirail_request *send);
 

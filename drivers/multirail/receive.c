@@ -174,6 +174,18 @@ static bool handle_packet(struct multirail *job, struct connection *connection, 
     return false;
 }
 
+void repost_spent(struct multirail *job)
+{
+    struct inbound *inbound = g_steal_pointer(&job->spent);
+
+    if (!inbound)
+        return;
+    if (post_inbound(inbound))
+        fail_job(job);
+    inbound->operation.connection->credits_owed++;
+    push(job, inbound->operation.connection);
+}
+
 /* Returns whether it handled any. */
 static bool handle_held(struct multirail *job, struct connection *connection)
 {
@@ -189,10 +201,9 @@ static bool handle_held(struct multirail *job, struct connection *connection)
         if (!handle_packet(job, connection, inbound)) {
             fail(EPROTO, "rank %d has sent a packet that makes no sense", connection->peer->rank);
             fail_job(job);
-        } else if (post_inbound(inbound)) {
-            fail_job(job);
         }
-        connection->credits_owed++;
+        repost_spent(job);
+        job->spent = inbound;
         any = true;
     }
     push(job, connection);

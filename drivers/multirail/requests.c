@@ -75,7 +75,7 @@ static void handle_completion(struct multirail *job, const DAT_DTO_COMPLETION_EV
     }
     connection->rail->outstanding--;
     if (operation->kind == OPERATION_SEND) {
-        connection->sends_in_flight--;
+        connection->sends_in_flight -= SENDS_PER_COMPLETION;
     } else {
         connection->transfers_in_flight--;
         continue_transfer(job, (struct multirail_request *)operation);
@@ -87,6 +87,7 @@ bool progress(struct multirail *job)
 {
     bool polls_all = job->held_packets || ++job->polls % POLLS_PER_IDLE_RAIL == 0, any = false;
 
+    repost_spent(job);
     for (struct rail *rail = job->rails; rail < job->rails + job->rail_count && !job->failure; rail++) {
         DAT_EVENT event;
 

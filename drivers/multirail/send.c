@@ -20,7 +20,6 @@ static struct packet *next_packet(const struct connection *connection)
 
 static void note_post(struct multirail *job, struct connection *connection, DAT_RETURN result)
 {
-    connection->rail->outstanding++;
     if (check_dat(connection->rail, result, "post a request"))
         fail_job(job);
 }
@@ -38,10 +37,13 @@ static void send_packet(struct multirail *job, struct connection *connection, st
     connection->credits -= header.kind != PACKET_CREDITS;
     connection->next_buffer = (connection->next_buffer + 1) % BUFFERS;
     connection->sends_in_flight++;
+
+    bool completes = connection->next_buffer % SENDS_PER_COMPLETION == 0;
+    connection->rail->outstanding += completes;
     note_post(job, connection,
               dat_ep_post_send(connection->endpoint, 1, &buffer,
                                (DAT_DTO_COOKIE){.as_ptr = &connection->sending},
-                               DAT_COMPLETION_DEFAULT_FLAG));
+                               completes ? DAT_COMPLETION_DEFAULT_FLAG : DAT_COMPLETION_SUPPRESS_FLAG));
 }
 
 static struct packet describe(const struct multirail_request *request, enum packet_kind kind)
@@ -83,6 +85,7 @@ static void start_transfer(struct multirail *job, struct connection *connection,
     request->transfer = (struct operation){OPERATION_TRANSFER, connection};
     request->moved += bytes;
     connection->transfers_in_flight++;
+    connection->rail->outstanding++;
     note_post(job, connection,
               (request->is_send ? dat_ep_post_rdma_write : dat_ep_post_rdma_read)(
                   connection->endpoint, 1, &local, cookie, &remote, DAT_COMPLETION_DEFAULT_FLAG));

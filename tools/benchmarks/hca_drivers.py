@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 from . import Benchmark, Word, need, number, output
-from .verbs import MIB, bandwidth_gb_per_s, perftest
+from .verbs import MIB, bandwidth_gb_per_s, latency_us
 
 ROUND_TRIPS = 200_000
 LARGE_MESSAGES = 8192
@@ -33,11 +33,6 @@ def multirail(size: int, iterations: int, column: int) -> float:
     return number(rf"^node0: +1 +{size}(?: +[\d.]+){{{column}}} +([\d.]+)", text)
 
 
-def mean_send_latency_us() -> float:
-    """The mean, as ours are."""
-    return perftest("ib_send_lat", 8, ROUND_TRIPS)[5]
-
-
 def walk_seconds(command: str) -> float:
     """The command alone, without building the fabric."""
     need(command.split()[0])
@@ -50,7 +45,7 @@ def walk_seconds(command: str) -> float:
 
 BENCHMARKS = [
     *(
-        Benchmark(f"{name}-lat", "us", ours, peer=mean_send_latency_us, peer_name="ib_send_lat", target=1 / 1.5)
+        Benchmark(f"{name}-lat", "us", ours, peer=lambda: latency_us("ib_send_lat"), peer_name="ib_send_lat", target=1 / 1.5)
         for name, ours in (("pm", pm_latency_us), ("multirail", lambda: multirail(8, ROUND_TRIPS, 0)))
     ),
     *(

@@ -1,11 +1,11 @@
 /* multirail-bench: latency and bandwidth from rank 0 to each other rank, and which provider carried them. */
 #include "fabric/base/input_error.h"
 #include "fabric/base/size.h"
+#include "tools/pm/stopwatch.h"
 
 #include <multirail.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 #define DEFAULT_SIZES "1,16,256,4K,16K,64K,256K,1M,4M"
 
@@ -41,14 +41,6 @@ static void must(int result)
     }
 }
 
-static double seconds_now(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
-
 static void send_checked(const struct plan *plan, int rank, uint8_t *data, uint64_t serial,
                          struct multirail_status *status)
 {
@@ -68,21 +60,28 @@ static void receive_checked(const struct plan *plan, int rank, uint8_t *data, ui
     }
 }
 
+static void round_trip(const struct plan *plan, int rank, uint8_t *data, uint64_t serial,
+                       struct multirail_status *status)
+{
+    if (rank)
+        send_checked(plan, rank, data, serial, status);
+    receive_checked(plan, rank, data, serial + !!rank);
+    if (!rank)
+        send_checked(plan, rank, data, serial + 1, status);
+}
+
 /* Returns the seconds of one way. The first round trip, which registers the memory, is not timed. */
 static double ping_pong(const struct plan *plan, int rank, uint8_t *data, struct multirail_status *status)
 {
-    double start_s = 0;
+    struct stopwatch watch;
 
-    for (uint64_t i = 0; i <= plan->iterations; i++) {
-        if (i == 1)
-            start_s = seconds_now();
-        if (rank)
-            send_checked(plan, rank, data, 2 * i, status);
-        receive_checked(plan, rank, data, 2 * i + !!rank);
-        if (!rank)
-            send_checked(plan, rank, data, 2 * i + 1, status);
+    round_trip(plan, rank, data, 0, status);
+    stopwatch_start(&watch, plan->iterations);
+    for (uint64_t i = 1; i <= plan->iterations; i++) {
+        round_trip(plan, rank, data, 2 * i, status);
+        stopwatch_count_round(&watch);
     }
-    return (seconds_now() - start_s) / (double)plan->iterations / 2;
+    return stopwatch_seconds(&watch) / 2;
 }
 
 /* Returns the seconds of one message, with several in flight. */

@@ -5,7 +5,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 enum {
     TRIES_PER_CLOCK = 1024,
@@ -31,14 +30,6 @@ void must(int result)
 {
     if (result)
         die(EXIT_FAILED, "%s", pmErrorDetail());
-}
-
-double seconds_now(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
 static void sleep_on(pmContext *context)

@@ -108,16 +108,19 @@ static void print_bandwidth(const struct test *test, enum kind kind, double star
 
 void run_ping(const struct test *test)
 {
+    struct stopwatch watch;
+
     propose(test, KIND_PING);
-    double start_s = seconds_now();
+    stopwatch_start(&watch, (unsigned long)test->iterations);
     for (long i = 0; i < test->iterations; i++) {
         send_data(test, i);
         if (i)
             must(pmReleaseReceiveBuffer(test->context));
         receive_data(test, i);
+        stopwatch_count_round(&watch);
     }
     printf("ping node %d: %ld bytes, %.3f us a round trip\n", test->dest, test->length,
-           (seconds_now() - start_s) / (double)test->iterations * 1e6);
+           stopwatch_seconds(&watch) * 1e6);
 }
 
 void run_reply(const struct test *own)

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "tools/pm/stopwatch.h"
+
 #include <pm.h>
 #include <stdbool.h>
 
@@ -19,8 +21,6 @@ struct test {
 _Noreturn void die(int status, const char *format, ...) __attribute__((format(printf, 2, 3)));
 /* Exits with pmErrorDetail() on a failure. */
 void must(int result);
-
-double seconds_now(void);
 
 /* A wait for something that a PM call says is not there yet. */
 struct patience {

@@ -13,7 +13,9 @@ enum {
 
 enum {
     GUARD_MAX_UNITS = 9,
-    POOL_BYTES = 64 * 1024
+    POOL_BYTES = 64 * 1024,
+    /* Enough for full tables, and set aside at the start, since queues may take all the rest. */
+    ALL_POOLS_BYTES = 512 * 1024 * 1024
 };
 
 struct cell {
@@ -36,6 +38,7 @@ struct guards {
      * another guard.
      */
     GArray *free_places[GUARD_MAX_UNITS + 1];
+    uint64_t next_pool, pools_end;
     struct slots executors;
     GPtrArray *live_executors;
 };
@@ -47,6 +50,8 @@ struct guards *guards_new(struct hca *hca)
     guards->cells = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     for (int units = 1; units <= GUARD_MAX_UNITS; units++)
         guards->free_places[units] = g_array_new(false, false, sizeof(uint32_t));
+    guards->next_pool = arena_alloc(&hca->emu->arena, ARENA_WRITABLE, ALL_POOLS_BYTES);
+    guards->pools_end = guards->next_pool + ALL_POOLS_BYTES;
     slots_init(&guards->executors, HOLDER_FIRST_GUEST, UINT32_MAX);
     guards->live_executors = g_ptr_array_new();
     return guards;
@@ -72,9 +77,9 @@ static uint32_t take_place(struct hca *hca, uint32_t units)
     GArray *places = hca->guards->free_places[units];
 
     if (!places->len) {
-        uint64_t pool = arena_alloc(&hca->emu->arena, ARENA_WRITABLE, POOL_BYTES);
-        if (!pool)
-            g_error("the shared memory is full");
+        uint64_t pool = hca->guards->next_pool;
+        hca->guards->next_pool += POOL_BYTES;
+        g_assert(hca->guards->next_pool <= hca->guards->pools_end);
         /* Processors fetch cache lines in pairs, so no two guards share a pair. */
         uint32_t stride = units + units % 2;
         for (uint32_t i = POOL_BYTES / GUARD_UNIT_BYTES / stride; i--;) {

@@ -5,7 +5,8 @@
 #include <endian.h>
 
 enum {
-    ENCODED_8_VLS = 4
+    ENCODED_8_VLS = 4,
+    MAX_CQS = 32768 /* Each has room to stage sends, so the arena is full long before their table. */
 };
 
 int uverbs_get_context(struct command *command)
@@ -35,7 +36,7 @@ static struct ib_uverbs_query_device_resp describe_device(const struct node_info
         .device_cap_flags = ADAPTER_CAPABILITIES,
         .max_sge = HCA_MAX_SGE,
         .max_sge_rd = HCA_MAX_SGE,
-        .max_cq = CQ_SLOTS / 2,
+        .max_cq = MAX_CQS,
         .max_cqe = HCA_MAX_CQE,
         .max_mr = KEY_SLOTS / 2,
         .max_pd = HCA_MAX_PDS / 2,

@@ -64,24 +64,59 @@ static unsigned size_class(size_t bytes)
     return g_bit_storage(MAX(bytes, LINE_BYTES) - 1);
 }
 
+static uint64_t take_free(struct zone *zone, unsigned class)
+{
+    GArray *offsets = zone->free_offsets[class];
+
+    if (!offsets || !offsets->len)
+        return 0;
+    uint64_t offset = g_array_index(offsets, uint64_t, offsets->len - 1);
+    g_array_set_size(offsets, offsets->len - 1);
+    return offset;
+}
+
+static void put_free(struct zone *zone, unsigned class, uint64_t offset)
+{
+    if (!zone->free_offsets[class])
+        zone->free_offsets[class] = g_array_new(false, false, sizeof(uint64_t));
+    g_array_append_val(zone->free_offsets[class], offset);
+}
+
+static uint64_t take_fresh(struct zone *zone, uint64_t size)
+{
+    uint64_t alignment = size < PAGE_BYTES ? LINE_BYTES : (uint64_t)getpagesize();
+    uint64_t offset = (zone->next + alignment - 1) & ~(alignment - 1);
+
+    if (offset + size > zone->end)
+        return 0;
+    zone->next = offset + size;
+    return offset;
+}
+
+static uint64_t split_larger(struct zone *zone, unsigned class)
+{
+    for (unsigned larger = class + 1; larger < CLASSES; larger++) {
+        uint64_t offset = take_free(zone, larger);
+
+        if (!offset)
+            continue;
+        while (larger-- > class)
+            put_free(zone, larger, offset + (UINT64_C(1) << larger));
+        return offset;
+    }
+    return 0;
+}
+
 uint64_t arena_alloc(struct arena *arena, enum arena_zone which, size_t bytes)
 {
     struct zone *zone = &arena->allocator->zones[which];
 
     if (bytes > ARENA_BYTES)
         return 0;
-    GArray *free_offsets = zone->free_offsets[size_class(bytes)];
-    if (free_offsets && free_offsets->len) {
-        uint64_t offset = g_array_index(free_offsets, uint64_t, free_offsets->len - 1);
-        g_array_set_size(free_offsets, free_offsets->len - 1);
-        return offset;
-    }
-    uint64_t size = UINT64_C(1) << size_class(bytes);
-    uint64_t alignment = size < PAGE_BYTES ? LINE_BYTES : (uint64_t)getpagesize();
-    uint64_t offset = (zone->next + alignment - 1) & ~(alignment - 1);
-    if (offset + size > zone->end)
+    uint64_t size = UINT64_C(1) << size_class(bytes), offset;
+    if (!(offset = take_free(zone, size_class(bytes))) && !(offset = take_fresh(zone, size)) &&
+        !(offset = split_larger(zone, size_class(bytes))))
         return 0;
-    zone->next = offset + size;
     /* See arena_map. A block that is handed to a system call must be addressable. */
     if (size <= KEEP_BYTES)
         VALGRIND_MAKE_MEM_DEFINED(arena_at(arena, offset), size);
@@ -92,7 +127,6 @@ void arena_free(struct arena *arena, uint64_t offset, size_t bytes)
 {
     struct zone *zone =
         &arena->allocator->zones[offset < ARENA_TRUSTED_BYTES ? ARENA_TRUSTED : ARENA_WRITABLE];
-    GArray **free_offsets = &zone->free_offsets[size_class(bytes)];
 
     if (!offset)
         return;
@@ -101,7 +135,5 @@ void arena_free(struct arena *arena, uint64_t offset, size_t bytes)
     else
         fallocate(arena->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset,
                   (off_t)1 << size_class(bytes));
-    if (!*free_offsets)
-        *free_offsets = g_array_new(false, false, sizeof(uint64_t));
-    g_array_append_val(*free_offsets, offset);
+    put_free(zone, size_class(bytes), offset);
 }

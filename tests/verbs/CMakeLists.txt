@@ -14,6 +14,8 @@ label_tests(cmocka verbs-express verbs-packets)
 label_tests(sanitize verbs-paced verbs-roce-packets)
 add_script(verbs-causes causes.sh)
 add_script(verbs-counters counters.sh)
+add_test_program(full SOURCES full.c LIBRARIES verbs_rig)
+add_script(verbs-full full.sh)
 add_test_program(soak SOURCES soak.c LIBRARIES verbs_rig)
 add_script(verbs-soak soak.sh 3 100)
 

@@ -31,7 +31,7 @@ expect:
   - summary: no traffic
   - time: {min: 100ms, max: 1h}
 END
-printf '\xef\xbb\xbfversion: 1\r\ncommands:\r\n  - run: |\r\n      true\r\n      true\r\n' >good/windows.yaml
+printf '\xef\xbb\xbfversion: 1\r\npace: False\r\ncommands:\r\n  - run: |\r\n      true\r\n      true\r\n' >good/windows.yaml
 run fauxband test good --junit results.xml
 expect_match '^\[./2\] ok +all <of> it' out
 expect_match '^2 of 2 passed' out

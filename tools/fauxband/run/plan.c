@@ -113,7 +113,10 @@ static bool set_choice(bool *choice, const char *value, const char *no, const ch
 
 static bool set_switch(bool *on, const char *value, GError **error)
 {
-    return set_choice(on, value, "false", "true", error);
+    /* YAML also has True and TRUE. */
+    g_autofree char *lower = g_ascii_strdown(value, -1);
+
+    return set_choice(on, lower, "false", "true", error);
 }
 
 static bool set_topology(struct run_plan *plan, const char *value, GError **error)

@@ -3,6 +3,7 @@
 #include "emu/server/server_private.h"
 
 #include <assert.h>
+#include <signal.h>
 
 /* One guest cannot keep the loop to itself for longer. */
 enum {
@@ -227,6 +228,21 @@ void connections_drain(struct server *server, const struct process *process)
                  calls < 16 * CALLS_PER_TURN && (lane_serve(connection) || serve_call(connection)); calls++)
                 ;
     }
+}
+
+bool server_kill_users(struct server *server, uint32_t host)
+{
+    g_autoptr(GList) connections = g_hash_table_get_keys(server->connections);
+    bool any = false;
+
+    for (GList *link = connections; link; link = link->next) {
+        const struct process *process = ((struct connection *)link->data)->caller.process;
+
+        if (process && process->memory_fd >= 0 && process->pid > 0 &&
+            (host == UINT32_MAX || process->host == host))
+            any |= kill(process->pid, SIGKILL) == 0;
+    }
+    return any;
 }
 
 void connections_close(struct server *server)

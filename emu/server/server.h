@@ -19,3 +19,7 @@ uv_loop_t *server_loop(struct server *server);
 
 /* Brings the clock up to the wall's. Call it first in a libuv callback that touches the models. */
 void server_sync_clock(struct server *server);
+
+/* Kills each process of the host (UINT32_MAX for all) that has used an adapter. Returns whether there was
+ * one. */
+bool server_kill_users(struct server *server, uint32_t host);

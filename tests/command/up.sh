@@ -39,6 +39,19 @@ sleeps_through() {
 }
 eventually sleeps_through
 
+# A server that sets its title overwrites its environment, and is still on its host.
+start_titled() {
+    rm -f titled
+    fauxband on --name "$name" node0 perl -e \
+        'open(D, "+<", "/dev/infiniband/uverbs0") or die; $0 = "x" x 65536; open(F, ">titled"); sleep 20' &
+    titled=$!
+    eventually test -e titled
+}
+start_titled
+run fauxband fault --name "$name" kill node0
+expect_status 137 wait "$titled"
+start_titled
+
 # Down takes the guests and the folder with it.
 fauxband on --name "$name" node1 sh -c 'echo "$FAUXBAND_RUN" >folder; exec sleep 600' &
 guest=$!
@@ -46,6 +59,7 @@ eventually test -s folder
 run fauxband down --name "$name"
 [[ ! -e $(<folder) ]] || fail "the folder is left"
 expect_status 143 wait "$guest"
+expect_status 137 wait "$titled"
 expect_refusal "no fabric named" fauxband down --name "$name"
 
 # Inside a run: `on` takes words as exec does, and `ssh` as a shell does, with ssh's options.

@@ -144,6 +144,8 @@ static bool kill_host(struct fault_handler *handler, const struct fault *fault)
             any |= !seeded && kill(command->pid, SIGKILL) == 0;
         }
     }
+    /* One that has set its title no longer shows its environment. */
+    any |= !seeded && server_kill_users(run->emu->server, fault->host);
     /* For what was forked during the first pass. */
     if (any && !seeded)
         guests_signal(run->folder.path, fault->host, SIGKILL);
@@ -280,6 +282,8 @@ static void remove_guests(struct run *run)
         if (command->result->end == COMMAND_RUNNING)
             command_ended(command, STATUS_SIGNALLED + SIGKILL);
     signal_visitors(run, SIGKILL);
+    if (run->plan->name)
+        server_kill_users(run->emu->server, ANY_HOST);
     descendants_kill();
     note_unattached(run->folder.path, run->emu->journal);
 }

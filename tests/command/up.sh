@@ -8,6 +8,8 @@ at_exit 'fauxband down --name "$name" 2>/dev/null'
 expect_refusal "no fabric named '$name'" fauxband status --name "$name"
 expect_refusal 'no name for a fabric' fauxband up --name ../x
 expect_refusal 'node9' fauxband up --name "$name" --fault 'link-down node9/P1'
+echo 'Switch 8 "alone"' >empty.net
+expect_refusal 'has no host' fauxband up --name "$name" --topology empty.net
 
 # It returns, and lets go of its output, while the fabric stays.
 expect_equal "$(fauxband up --name "$name" --topology star:20 2>&1)" "fauxband: fabric '$name' is up"

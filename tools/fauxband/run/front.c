@@ -27,6 +27,9 @@ static bool assign_hosts(struct run *run, GError **error)
 {
     uint32_t next_host = 0;
 
+    if (!run->topology->host_count)
+        return input_error(error, "the topology has no host") ||
+               plan_blame(run->plan, run->plan->topology, error);
     for (unsigned i = 0; i < run->plan->commands->len; i++) {
         struct command *command = &run->commands[i];
 

@@ -1,14 +1,30 @@
 """PM and multirail beside perftest on the same fabric, and ibcablecheck beside ibnetdiscover."""
 
+import os
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from . import Benchmark, Word, need, number, output
-from .verbs import MIB, bandwidth_gb_per_s, latency_us
+from .verbs import MIB, bandwidth_gb_per_s
 
-ROUND_TRIPS = 200_000
+ROUND_TRIPS = 20_000
 LARGE_MESSAGES = 8192
 HOSTS = 11664
+
+
+def on_two_hosts(first: Sequence[Word], second: Sequence[Word], pinned: bool) -> str:
+    """For latency each is pinned to a processor of its own, as is the peer, since sharing one triples it."""
+    need(str(first[0]))
+    if pinned:
+        cpus = os.sched_getaffinity(0)
+        first, second = ("taskset", "-c", min(cpus), *first), ("taskset", "-c", max(cpus), *second)
+    return output("fauxband", "run", "--", *first, ":::", *second)
+
+
+def send_latency_us() -> float:
+    command = ("ib_send_lat", "-F", "-s", 8, "-n", ROUND_TRIPS)
+    return number(r"^node1: +8(?:\s+[\d.]+){3}\s+([\d.]+)", on_two_hosts(command, (*command, "node0"), pinned=True))
 
 
 def pmtest(passive: str, *active: Word) -> str:
@@ -16,7 +32,7 @@ def pmtest(passive: str, *active: Word) -> str:
         config = Path(folder, "pm.conf")
         config.write_text(output("fauxband", "run", "--quiet", "--", "mkpmibconf"))
         command = ("pmtest", "-config", config)
-        return output("fauxband", "run", "--", *command, passive, ":::", *command, "-dest", 0, *active)
+        return on_two_hosts((*command, passive), (*command, "-dest", 0, *active), pinned=passive == "-reply")
 
 
 def pm_latency_us() -> float:
@@ -29,7 +45,7 @@ def pm_gb_per_s() -> float:
 
 def multirail(size: int, iterations: int, column: int) -> float:
     command = ("multirail-bench", "--size", 2, "--root", "node0", "--sizes", size, "--iterations", iterations)
-    text = output("fauxband", "run", "--", *command, "--rank", 0, ":::", *command, "--rank", 1)
+    text = on_two_hosts((*command, "--rank", 0), (*command, "--rank", 1), pinned=size < MIB)
     return number(rf"^node0: +1 +{size}(?: +[\d.]+){{{column}}} +([\d.]+)", text)
 
 
@@ -45,7 +61,7 @@ def walk_seconds(command: str) -> float:
 
 BENCHMARKS = [
     *(
-        Benchmark(f"{name}-lat", "us", ours, peer=lambda: latency_us("ib_send_lat"), peer_name="ib_send_lat", target=1 / 1.5)
+        Benchmark(f"{name}-lat", "us", ours, peer=send_latency_us, peer_name="ib_send_lat", target=1 / 1.5)
         for name, ours in (("pm", pm_latency_us), ("multirail", lambda: multirail(8, ROUND_TRIPS, 0)))
     ),
     *(

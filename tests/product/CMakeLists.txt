@@ -1,5 +1,6 @@
 add_script(install-prefix install.sh prefix)
 add_script(install-deb install.sh deb)
+add_test_program(confine SOURCES confine.c)
 add_script(doctor doctor.sh)
 add_script(report report.sh)
 add_script(report-browser browser.sh)

@@ -15,6 +15,12 @@ expect_status 1 bash -c 'ulimit -v 2097152; fauxband doctor'
 expect_match '^FAILED +address space: only 2048 MiB'
 expect_match '^skipped +runs'
 
+# These two are only warnings, because live runs still work.
+run confine fauxband doctor
+expect_match '^warning +seeded runs: '
+expect_match '^warning +ptrace policy: process_vm_writev is refused'
+run confine fauxband run -- ibv_rc_pingpong -c -s 65536 -n 5 ::: ibv_rc_pingpong -c -s 65536 -n 5 node0
+
 mkdir bin stubs
 cp "$BUILD/bin/fauxband" bin
 expect_status 1 bin/fauxband doctor

@@ -44,7 +44,7 @@ mkdir scenarios
 cp "$SOURCE/scenarios/link-down.yaml" scenarios
 run fauxband run --seed 7 --replay-file fauxband-seed-7.replay -- true
 { grep ' up' examples; grep -Ev ' up| down$| top$' examples; grep ' down$' examples; } |
-    sed -E "s/fauxband (up|down|on|ssh|status|top|fault)\>/& --name $name/" >in_order
+    sed -E "s/fauxband (up|down|on|ssh|status|top|fault)\>/& --name $name/; s/--count/--interval 10ms &/" >in_order
 while read -ru 3 example; do
     run bash -c "$example" </dev/null
 done 3<in_order

@@ -8,9 +8,10 @@ KEEP_ROOT=1
 prefix="$SCRATCH/moved here"
 if [[ $1 == deb ]]; then
     need dpkg-deb dpkg-shlibdeps file
-    run cpack --config "$BUILD/CPackConfig.cmake" -B "$SCRATCH/package"
+    run cpack -D CPACK_COMPONENTS_ALL=main --config "$BUILD/CPackConfig.cmake" -B "$SCRATCH/package"
     run dpkg-deb --field package/fauxband_*.deb Depends
     expect_match 'ibverbs-providers.*libglib2'
+    expect_no_match 'librte'
     dpkg-deb --extract package/fauxband_*.deb root
     mv root/usr "$prefix"
 else

@@ -22,7 +22,7 @@ for page; do
             prompt=${BASH_REMATCH[1]} command=${BASH_REMATCH[2]} showing=false status=0
             [[ $command != *' ./'* ]] || continue
             command=$(sed -E "/--name/! s/^fauxband (up|down|on|ssh|status|top|fault)\>/& --name $name/
-                              /--count/! s/^fauxband top/& --count 1/" <<<"$command")
+                              /--count/! s/^fauxband top/& --count 1 --interval 10ms/" <<<"$command")
             bash -c "$command" </dev/null >out 2>&1 || status=$?
             [[ $prompt != '$ ' ]] || showing=true
             ((status == 0)) || { $showing && ((status < 124)); } ||

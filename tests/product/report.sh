@@ -33,6 +33,20 @@ if [[ $(uname -m) == x86_64 ]]; then
     cmp first.html page.html
 fi
 
+# A refusal is drawn as one. A scenario's page goes beside its file.
+mkdir folder
+cat >folder/too-long.yaml <<'END'
+version: 1
+report: page.html
+grace: 100ms
+commands:
+  - {run: ibv_rc_pingpong -s 100, expect: {status: any}}
+  - {run: ibv_rc_pingpong -s 200 node0, expect: {status: any}}
+END
+run fauxband test folder
+mv folder/page.html .
+shows '//*[@class="rung refusal"]' 'NAK: invalid request'
+
 # Names and words stay text.
 cat >odd.ibnetdiscover <<'END'
 Switch 2 "S-0000000000000001" # "<script>alert(1)</script>&'"

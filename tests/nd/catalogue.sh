@@ -3,7 +3,7 @@
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"
 
-export ND_CATALOGUE=$PWD/config/providers
+export ND_CATALOGUE=$PWD/config/providers LD_LIBRARY_PATH=$BUILD/lib
 cp "$BUILD/lib/libndprov-mx.deb.so" 'my provider.so'
 
 run nd_install -l

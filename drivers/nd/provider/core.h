@@ -201,6 +201,7 @@ struct engine {
     uint32_t endpoint_id, endpoint_count;
     struct table links, grants;
     LIST_HEAD(, listener) listeners;
+    bool remote_access; /* A peer has written or read since the engine's thread last stood by. */
 };
 
 extern struct engine engine;

@@ -258,10 +258,12 @@ static void *run_thread(void *unused)
         uint64_t rounds = watch_program();
 
         enter();
-        if (rounds > SHORT_STANDBY_ROUNDS)
+        /* With sends alone, a pause only means that the program lost its processor. */
+        if (rounds > SHORT_STANDBY_ROUNDS || !engine.remote_access)
             patience = LEAST_PATIENCE_MESSAGES;
         else if (polled_messages >= patience)
             patience = min(4 * patience, MOST_PATIENCE_MESSAGES);
+        engine.remote_access = false;
         standing_by = leader != LEADER_NONE || followers;
         polled_messages = 0;
         if (leader != LEADER_NONE && !stopping) {

@@ -185,6 +185,7 @@ static void begin(struct qp *qp, const struct operation *operation, bool solicit
     inbound->token = be32toh(operation->token);
     inbound->length = be32toh(operation->length);
     inbound->position = 0;
+    engine.remote_access |= inbound->type != Nd2RequestTypeSend;
     if (inbound->type == Nd2RequestTypeRead)
         answer_read(qp);
     else if ((inbound->type != Nd2RequestTypeSend && inbound->type != Nd2RequestTypeWrite) ||

@@ -1,6 +1,6 @@
 # A folder's own files run in the server. Those in its guest/ run in guests, and those in its shared/ in
 # both: these two kinds need libc alone.
-set(parts agents cm hca kernel lanai seeded server sm)
+set(parts agents cm hca kernel lanai seeded server sm trunk)
 list(TRANSFORM parts APPEND /shared OUTPUT_VARIABLE shared_folders)
 list(TRANSFORM parts APPEND /guest OUTPUT_VARIABLE guest_folders)
 sources_in(server_sources ${parts} ${shared_folders})
@@ -38,3 +38,5 @@ set_source_files_properties(server/server.c guest/call.c PROPERTIES
 add_subdirectory(preload)
 
 add_subdirectory(seeded)
+
+add_subdirectory(trunk/dpdk)

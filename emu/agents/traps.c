@@ -27,6 +27,17 @@ static uint64_t trap_id(uint32_t port, uint16_t number)
     return (uint64_t)port << 16 | number;
 }
 
+/* The tables of another part's switches are unknown here, so a route that leads there counts. */
+static bool has_way(const struct arena *arena, uint32_t port, uint16_t lid)
+{
+    struct lid_route route;
+    bool found = follow_lid(arena, port, lid, &route) != IB_NONE;
+
+    for (unsigned hop = 0; !found && hop < route.hop_count; hop++)
+        found = fabric_port(arena, fabric_port(arena, route.hops[hop])->peer)->foreign;
+    return found;
+}
+
 static void on_trap_due(struct timer *timer)
 {
     struct trap *trap = container_of(timer, struct trap, timer);
@@ -39,7 +50,7 @@ static void on_trap_due(struct timer *timer)
         return;
     }
     /* One that has no way to go waits for the next turn, and so is not reported as a loss. */
-    if (follow_lid(&agents->emu->arena, index, port->sm_lid, &(struct lid_route){0}) != IB_NONE)
+    if (has_way(&agents->emu->arena, index, port->sm_lid))
         agents_send(agents, &(struct mad_address){index, .lid = port->sm_lid, .sl = port->sm_sl}, &trap->smp);
     timer_start(agents->emu->clock, timer, REPEAT_NS);
 }
@@ -52,7 +63,7 @@ void trap_raise(struct traps *traps, uint32_t end_port, uint8_t type, uint16_t n
     uint64_t id = trap_id(end_port, number);
 
     /* A flood of bad packets makes one trap at a time. Other traps are news, and replace the one before. */
-    if (!port->lid || !port->sm_lid ||
+    if (!port->lid || !port->sm_lid || port->foreign ||
         (type == IB_NOTICE_TYPE_SECURITY && g_hash_table_contains(traps->pending, &id)))
         return;
     struct trap *trap = g_new(struct trap, 1);

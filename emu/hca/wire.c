@@ -165,7 +165,8 @@ void wire_discard(struct hca *hca, uint32_t port, const struct packet *packet, c
 
 bool wire_counts_in_flight(const struct headers *headers)
 {
-    return headers->transport != TRANSPORT_RC && headers->dest_qp > 1 && headers->dest_qp != QPN_MULTICAST;
+    return headers->transport != TRANSPORT_RC && !headers->crossed_trunk && headers->dest_qp > 1 &&
+           headers->dest_qp != QPN_MULTICAST;
 }
 
 static void end_flight(struct hca *hca, const struct packet *packet)
@@ -182,6 +183,11 @@ static void on_lost(struct endpoint *endpoint, const struct packet *packet, cons
 
     wire_note_cause(hca, packet, true, cause);
     end_flight(hca, packet);
+}
+
+static void on_left(struct endpoint *endpoint, const struct packet *packet)
+{
+    end_flight(container_of(endpoint, struct hca, endpoint), packet);
 }
 
 static void receive_multicast(struct hca *hca, uint32_t port, const struct packet *packet)
@@ -308,7 +314,7 @@ static void on_expect(struct endpoint *endpoint, const struct packet *packet, un
 void wire_init(struct hca *hca)
 {
     hca->senders = g_new0(struct port_sender *, hca->emu->topology->port_count);
-    hca->endpoint = (struct endpoint){on_receive, on_lost, on_writable, on_expect};
+    hca->endpoint = (struct endpoint){on_receive, on_lost, on_writable, on_expect, on_left};
     hca->arriving.timer.fire = end_train;
     fabric_attach(hca->emu->fabric, ENDPOINT_DATA, &hca->endpoint);
 }

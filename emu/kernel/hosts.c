@@ -3,6 +3,7 @@
 #include "emu/kernel/shared/host_calls.h"
 #include "emu/server/service.h"
 #include "fabric/base/input_error.h"
+#include "fabric/trunk/parts.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -14,13 +15,15 @@
 /* Addresses are reserved in blocks, 127.N.0.0/16. Block 0 is the machine's own. */
 enum {
     BLOCK_ADDRESSES = 1 << 16,
-    BLOCK_COUNT = 252,
+    BLOCK_COUNT = 192,
+    TRUNK_BLOCKS = 63, /* They follow. A trunk's instances work theirs out alike, and reserve none. */
     MAX_RUN_BLOCKS = 32,
     IPOIB_HEADER_BYTES = 4,
 };
 
 struct hosts {
     struct service service;
+    struct emu *emu;
     struct host_table *table; /* The file's, in a run with guests. */
     size_t mapped_bytes;
     int reservations[MAX_RUN_BLOCKS];
@@ -163,6 +166,10 @@ static bool copy_to_file(struct hosts *hosts, const char *folder, size_t bytes, 
 
 static int64_t serve(struct service *service, struct request *request)
 {
+    struct trunk *trunk = container_of(service, struct hosts, service)->emu->trunk;
+
+    if (request->op == NET_TUNNEL && trunk)
+        return trunk_open_tunnel(trunk, request);
     if (request->op != NET_LISTENING)
         return -EINVAL;
     hosts_note_listening(container_of(service, struct hosts, service), request->caller->process->host);
@@ -182,7 +189,11 @@ static bool publish(struct hosts *hosts, struct emu *emu, GError **error)
     unsigned blocks = plane_addresses / (BLOCK_ADDRESSES / PLANE_COUNT);
     if (blocks > MAX_RUN_BLOCKS)
         return input_error(error, "%u cabled adapter ports are too many for 127.0.0.0/8", interface_count);
-    unsigned first = options->folder && !options->fixed_addresses ? reserve_blocks(hosts, blocks) : blocks;
+    unsigned first = blocks;
+    if (options->trunk.part_count)
+        first = BLOCK_COUNT + trunk_identity(emu) % (TRUNK_BLOCKS / blocks) * blocks;
+    else if (options->folder && !options->fixed_addresses)
+        first = reserve_blocks(hosts, blocks);
     if (!first)
         return input_error(error, "other runs have taken all the addresses in 127.0.0.0/8");
 
@@ -197,8 +208,11 @@ static bool publish(struct hosts *hosts, struct emu *emu, GError **error)
         .interface_count = interface_count,
         .mtu_bytes = options->fabric.roce ? 9000 : (128U << options->fabric.mtu) - IPOIB_HEADER_BYTES,
         .roce = options->fabric.roce,
+        .part = (uint16_t)options->trunk.part,
     };
     fill_hosts(hosts->table, topology);
+    for (uint32_t host = 0; options->trunk.part_count && host < topology->host_count; host++)
+        hosts->table->hosts[host].part = (uint16_t)part_of_host(topology, options->trunk.parts, host);
     for (uint32_t i = 0; i < interface_count; i++)
         attach_to_port(emu, (struct host_interface *)&host_table_interfaces(hosts->table)[i]);
     return !options->folder || copy_to_file(hosts, options->folder, bytes, error);
@@ -208,6 +222,7 @@ struct hosts *hosts_new(struct emu *emu, GError **error)
 {
     struct hosts *hosts = g_new0(struct hosts, 1);
 
+    hosts->emu = emu;
     if (!publish(hosts, emu, error)) {
         hosts_free(hosts);
         return NULL;
@@ -228,6 +243,13 @@ void hosts_free(struct hosts *hosts)
 const struct host_table *hosts_table(const struct hosts *hosts)
 {
     return hosts->table;
+}
+
+void hosts_set_tunnelled(struct hosts *hosts, unsigned part, bool tunnelled)
+{
+    for (uint32_t host = 0; host < hosts->emu->topology->host_count; host++)
+        if (hosts->table->hosts[host].part == part)
+            hosts->table->hosts[host].tunnelled = tunnelled;
 }
 
 void hosts_note_listening(struct hosts *hosts, uint32_t host)

@@ -10,6 +10,9 @@ void hosts_free(struct hosts *hosts);
 
 const struct host_table *hosts_table(const struct hosts *hosts);
 
+/* Whether TCP to the hosts of that part has to go through the trunk. */
+void hosts_set_tunnelled(struct hosts *hosts, unsigned part, bool tunnelled);
+
 /* Call it when a program begins to listen, by any protocol: the run's next command may be waiting for that.
  */
 void hosts_note_listening(struct hosts *hosts, uint32_t host);

@@ -24,6 +24,8 @@ static struct file *holder_of(const struct issm *issm, uint32_t port)
 
 static void set_manager(struct emu *emu, uint32_t port, bool runs)
 {
+    if (emu->trunk)
+        trunk_share_manager(emu->trunk, port, runs);
     if (emu->sm)
         sm_yield(emu->sm, port, runs);
     agents_set_is_sm(emu->agents, port, runs);

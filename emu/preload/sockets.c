@@ -16,6 +16,8 @@ enum {
     /* The loopback answers a SYN at once, unless the listener's queue is full or the machine very busy. */
     REFUSAL_WAIT_MS = 100,
     MAX_CANDIDATES = 4,
+    TUNNEL_POLL_MS = 1,
+    TCP_STATE_CLOSED = 7, /* TCP_CLOSE, whose header clashes with the kernel's. */
 };
 
 static uint32_t own_address(enum address_plane plane)
@@ -176,11 +178,41 @@ static bool has_error(int fd, int timeout_ms)
     return poll(&waiting, 1, timeout_ms) > 0 && waiting.revents & POLLERR;
 }
 
+/* Not if the program is only asking how its earlier call has ended. */
+static bool needs_tunnel(int fd, const union socket_address *address)
+{
+    struct tcp_info info;
+
+    return interface_at(address) && run_hosts()->hosts[interface_at(address)->host].tunnelled &&
+           getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof(info)}) == 0 &&
+           info.tcpi_state == TCP_STATE_CLOSED && !has_error(fd, 0);
+}
+
+static int connect_by_tunnel(int fd, const union socket_address *list, unsigned count)
+{
+    union socket_address local;
+    int64_t result = -ECONNREFUSED;
+
+    local_address(fd, &local);
+    for (unsigned i = 0; i < count && result == -ECONNREFUSED; i++) {
+        const struct net_tunnel ends = {address_ipv4(&local), address_ipv4(&list[i]),
+                                        ntohs(list[i].v4.sin_port)};
+
+        while ((result = call_server(SERVICE_NET, NET_TUNNEL, &ends, sizeof(ends))) == -EAGAIN)
+            poll(NULL, 0, TUNNEL_POLL_MS);
+        if (result == 0)
+            return connect_to(fd, &list[i]);
+    }
+    return (int)libc_result(result);
+}
+
 static int connect_stream(int fd, const union socket_address *address)
 {
     union socket_address list[MAX_CANDIDATES];
     unsigned count = list_candidates(address, list);
 
+    if (needs_tunnel(fd, address))
+        return connect_by_tunnel(fd, list, count);
     /* With an error waiting, the program is asking how its earlier call has ended. */
     for (unsigned i = count > 1 && has_error(fd, 0) ? count : 0; i + 1 < count; i++) {
         if (connect_to(fd, &list[i]) == 0)

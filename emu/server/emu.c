@@ -78,7 +78,8 @@ struct emu *emu_new(const struct topology *topology, const struct emu_options *o
         take_out_hcas(emu);
     emu->server = open_capture(emu, error) ? server_new(emu, error) : NULL;
     emu->hosts = emu->server ? hosts_new(emu, error) : NULL;
-    if (!emu->hosts || !start_management(emu, error)) {
+    if (!emu->hosts || (options->trunk.part_count && !(emu->trunk = trunk_new(emu, error))) ||
+        !start_management(emu, error)) {
         emu_free(emu);
         return NULL;
     }
@@ -110,6 +111,7 @@ void emu_free(struct emu *emu)
     g_clear_pointer(&emu->sm, sm_free);
     g_clear_pointer(&emu->mad, mad_layer_free);
     g_clear_pointer(&emu->agents, agents_free);
+    g_clear_pointer(&emu->trunk, trunk_free);
     g_clear_pointer(&emu->hosts, hosts_free);
     g_clear_pointer(&emu->server, server_free);
     g_clear_pointer(&emu->seeded, seeded_free);

@@ -2,11 +2,13 @@
 #pragma once
 
 #include "emu/lanai/model.h"
+#include "emu/trunk/trunk.h"
 #include "fabric/ib/fabric.h"
 
 struct emu_options {
     struct fabric_options fabric;
     struct nic_list nics;
+    struct trunk_options trunk;
     bool builtin_sm;
     const char *partitions; /* The built-in manager's partitions.conf, or NULL. */
     bool virtual_time;      /* The clock is not the wall's, so a capture's times start at 0. */
@@ -27,6 +29,7 @@ struct emu {
     struct fabric *fabric;
     struct server *server;
     struct hosts *hosts;
+    struct trunk *trunk; /* NULL if the whole fabric is ours. */
     struct agents *agents;
     struct mad_layer *mad;
     struct sm *sm; /* NULL with no built-in manager. */

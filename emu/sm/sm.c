@@ -71,7 +71,8 @@ static void choose_seats(struct sm *sm)
         sm->ports[end_port_at(sm, i)].seat = IB_NONE;
     for (unsigned i = 0; i < sm->foreign_ports->len; i++)
         spread_seat(sm, g_array_index(sm->foreign_ports, uint32_t, i), SEAT_FOREIGN, queue);
-    for (unsigned i = 0; i < before->len; i++)
+    /* Each instance of a trunk runs this manager. To agree, they go by the cables alone. */
+    for (unsigned i = 0; !sm->emu->trunk && i < before->len; i++)
         try_seat(sm, g_array_index(before, uint32_t, i), queue);
     for (unsigned i = sm->end_ports->len; i-- && fabric_port(sm->arena, end_port_at(sm, i))->number == 0;)
         try_seat(sm, end_port_at(sm, i), queue);

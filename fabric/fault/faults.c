@@ -254,6 +254,17 @@ const struct fault *faults_get(const struct faults *faults, unsigned index)
     return &((const struct armed_fault *)faults->all->pdata[index])->fault;
 }
 
+void faults_fired_elsewhere(struct faults *faults, unsigned index)
+{
+    struct armed_fault *armed = faults->all->pdata[index];
+
+    if (armed->phase == PHASE_WAITING && armed->fault.spec.trigger == TRIGGER_AFTER_PACKETS) {
+        armed->packets_counted = armed->fault.spec.after_packets;
+        fault_count_packet(armed);
+    }
+    armed->fault.fired = true;
+}
+
 void fault_append_since(GString *text, const struct fault *fault)
 {
     if (!fault)

@@ -33,6 +33,9 @@ uint64_t faults_start_ns(const struct faults *faults);
 unsigned faults_count(const struct faults *faults);
 const struct fault *faults_get(const struct faults *faults, unsigned index);
 
+/* The fault has fired in another instance. If it counts packets, that count was reached. */
+void faults_fired_elsewhere(struct faults *faults, unsigned index);
+
 /* Appends such as " since 2.000 s (fault 1)". Does nothing if `fault` is NULL. */
 void fault_append_since(GString *text, const struct fault *fault);
 

@@ -85,7 +85,8 @@ struct passage cable_cross(struct fabric *fabric, uint32_t port, struct packet *
     bool multicast = is_multicast(&packet->headers);
     struct verdict verdict = {0};
 
-    if (fabric->ports[port].watched) {
+    /* Between parts, the one with the lower port applies the faults. */
+    if (fabric->ports[port].watched && !(fabric->border && fabric->ports[MIN(port, peer)].foreign)) {
         const struct crossing crossing = {packet->payload_bytes, kinds_of(&packet->headers),
                                           is_management(&packet->headers)};
 
@@ -98,8 +99,8 @@ struct passage cable_cross(struct fabric *fabric, uint32_t port, struct packet *
     }
     count_crossing(fabric, port, peer, 1, wire_bytes, multicast);
     if (verdict.corrupted) {
-        port_counters(fabric->arena, peer)[COUNTER_SYMBOL_ERRORS]++;
-        port_counters(fabric->arena, peer)[COUNTER_RCV_ERRORS]++;
+        border_count_corrupt(fabric, peer);
+        border_report_corrupt(fabric, peer);
         lose_to_fault(fabric, packet, peer, verdict.corrupted);
         return (struct passage){0};
     }

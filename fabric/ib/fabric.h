@@ -46,6 +46,8 @@ struct endpoint {
     void (*writable)(struct endpoint *endpoint, uint32_t port);
     /* The packet is about to be received: a chance to prefetch. `round` counts up from 0. */
     void (*expect)(struct endpoint *endpoint, const struct packet *packet, unsigned round);
+    /* It has left its source's instance by a trunk. Borrows it. */
+    void (*left)(struct endpoint *endpoint, const struct packet *packet);
 };
 
 void fabric_attach(struct fabric *fabric, enum endpoint_class which, struct endpoint *endpoint);

@@ -127,7 +127,9 @@ static uint32_t deliver(struct fabric *fabric, uint32_t port, struct packet *pac
         lose(fabric, packet, port, LOSS_SWITCH_HAS_NO_QP);
         return IB_NONE;
     }
-    if (!management && packet->transit.hop_count) {
+    /* One that has come back was counted as it left. */
+    if (!management && packet->transit.hop_count &&
+        (!packet->headers.crossed_trunk || fabric->ports[packet->source_port].foreign)) {
         fabric->totals.packets++;
         fabric->totals.wire_bytes += packet->transit.wire_bytes;
     }
@@ -268,10 +270,15 @@ void fabric_send(struct fabric *fabric, uint32_t port, struct packet *packet)
     struct headers *headers = &packet->headers;
 
     assert(packet->payload_bytes <= WIRE_MAX_PAYLOAD_BYTES);
+    if (fabric->border && fabric->ports[port].foreign) {
+        packet_free(packet);
+        return;
+    }
     address(fabric, port, headers);
     packet->source_port = port;
     packet->transit.port = IB_NONE;
     packet->transit.hop_count = 0;
+    headers->crossed_trunk = false;
     packet->transit.wire_bytes = (uint16_t)headers_wire_bytes(headers, fabric->roce, packet->payload_bytes);
 
     bool local = loops_back(fabric, port, headers);

@@ -19,7 +19,8 @@ struct instant {
     struct packet_queue sent;    /* Still at their source. */
     struct packet_queue leaving; /* Copies of the one being carried, each about to leave by transit.port. */
     struct sender *senders;
-    GArray *held_back; /* Ports that were refused because too many packets are delayed. */
+    GArray
+        *held_back; /* Ports that were refused because too many packets are delayed, or wait for a trunk. */
 };
 
 static void arrive_late(struct fabric *fabric, uint32_t port, struct packet *packet);
@@ -34,6 +35,10 @@ static void arrive(struct fabric *fabric, uint32_t port, struct packet *packet, 
 {
     if (delay_ns) {
         cable_delay(fabric, port, packet, delay_ns, arrive_late);
+        return;
+    }
+    if (fabric->border && fabric->ports[port].foreign) {
+        border_export(fabric, port, packet);
         return;
     }
     uint32_t next = forward_arrival(fabric, port, packet);
@@ -64,13 +69,25 @@ static void carry(struct instant *instant)
     }
 }
 
+void instant_import(struct instant *instant, uint32_t port, struct packet *packet)
+{
+    instant_transmit(instant, port, packet);
+    carry(instant);
+}
+
 static void arrive_late(struct fabric *fabric, uint32_t port, struct packet *packet)
 {
-    struct instant *instant = fabric->instant;
-
     arrive(fabric, port, packet, 0);
-    carry(instant);
-    while (instant->held_back->len && g_hash_table_size(fabric->delayed) < MAX_DELAYED / 2) {
+    carry(fabric->instant);
+    instant_release_senders(fabric->instant);
+}
+
+void instant_release_senders(struct instant *instant)
+{
+    struct fabric *fabric = instant->fabric;
+
+    while (instant->held_back->len && !fabric->congested &&
+           g_hash_table_size(fabric->delayed) < MAX_DELAYED / 2) {
         uint32_t sender = g_array_index(instant->held_back, uint32_t, 0);
 
         g_array_remove_index(instant->held_back, 0);
@@ -121,7 +138,8 @@ bool instant_can_send(struct instant *instant, uint32_t port)
     struct fabric *fabric = instant->fabric;
     struct sender *sender = &instant->senders[port];
 
-    if (sender->waiting < PORT_BACKLOG && (fabric->timed || g_hash_table_size(fabric->delayed) < MAX_DELAYED))
+    if (sender->waiting < PORT_BACKLOG && !fabric->congested &&
+        (fabric->timed || g_hash_table_size(fabric->delayed) < MAX_DELAYED))
         return true;
     if (!sender->waiting && !sender->refused)
         g_array_append_val(instant->held_back, port);

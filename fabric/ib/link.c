@@ -102,6 +102,7 @@ static void update(struct fabric *fabric, uint32_t port, bool force_down)
     /* What has skipped the fabric is counted by where the cables lead, so before they move. */
     if (link.peer != fabric->ports[port].peer)
         fabric_settle_counters(fabric);
+    force_down |= border_cuts(fabric, port, link.peer);
     if (!force_down && !link.cut && end_count == 2 && can_train(fabric, port) && can_train(fabric, link.peer))
         rate = negotiate(&fabric->ports[port], &fabric->ports[link.peer]);
 
@@ -109,7 +110,8 @@ static void update(struct fabric *fabric, uint32_t port, bool force_down)
         struct port_info *info = &fabric->ports[ends[i]];
 
         info->peer = ends[1 - i];
-        info->watched = link.watched || fabric->capture;
+        info->watched = link.watched || fabric->capture || info->foreign ||
+                        (info->peer != IB_NONE && fabric->ports[info->peer].foreign);
         if (rate.lanes)
             info->rate =
                 (struct link_rate){MIN(rate.lanes, link.rate.lanes), MIN(rate.speed, link.rate.speed)};
@@ -130,8 +132,15 @@ void link_update(struct fabric *fabric, uint32_t port)
         update(fabric, port, false);
 }
 
+static void tell_other_parts(struct fabric *fabric, uint32_t port)
+{
+    if (fabric->border && !fabric->ports[port].foreign)
+        fabric->border->link_set(fabric->border, port);
+}
+
 static void bounce(struct fabric *fabric, uint32_t port)
 {
+    tell_other_parts(fabric, port);
     if (fabric->ports[port].number)
         update(fabric, port, true);
     link_update(fabric, port);
@@ -148,6 +157,7 @@ void fabric_disable_link(struct fabric *fabric, uint32_t port)
 {
     if (fabric->ports[port].number)
         fabric->ports[port].phys_state = PHYS_DISABLED;
+    tell_other_parts(fabric, port);
     link_update(fabric, port);
 }
 

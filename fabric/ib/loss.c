@@ -71,6 +71,8 @@ static void explain_state(const struct fabric *fabric, GString *text, uint32_t p
     } else if (info->state != PORT_DOWN) {
         g_string_append_printf(text, ", which no subnet manager has made active (it is %s)",
                                info->state == PORT_INIT ? "in Init" : "Armed");
+    } else if (border_cuts(fabric, port, info->peer)) {
+        g_string_append(text, ", down because the instance at one end of its cable has gone");
     } else if (node_of(fabric, port)->removed || node_of(fabric, info->peer)->removed) {
         g_string_append(text, ", down with a removed adapter");
         fault_append_since(text, port_faults_find(fabric->port_faults, FAULT_REMOVE_DEVICE, port));
@@ -112,7 +114,7 @@ static uint32_t nearest_cut(const struct fabric *fabric, uint32_t port)
 
             if (peer == IB_NONE || !node_of(fabric, peer)->is_switch || seen[fabric->ports[peer].node])
                 continue;
-            if (network_link(&fabric->network, at).cut)
+            if (network_link(&fabric->network, at).cut || border_cuts(fabric, at, peer))
                 return at;
             seen[fabric->ports[peer].node] = true;
             queue[queued++] = fabric->ports[peer].node;
@@ -227,6 +229,7 @@ static void report(struct fabric *fabric, struct packet *packet, const char *cau
     }
     if (endpoint && endpoint->lost)
         endpoint->lost(endpoint, packet, cause);
+    border_report_loss(fabric, packet, cause);
     packet_free(packet);
 }
 

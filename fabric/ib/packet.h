@@ -123,6 +123,7 @@ struct headers {
     bool solicited, ack_request;
     uint8_t syndrome; /* AETH */
     uint16_t pkey;
+    bool crossed_trunk; /* No header's: it has left its source's instance, and may have come back. */
     uint32_t dest_qp, psn;
     uint32_t src_qp;          /* DETH. Set for every transport: it tells the sender whose packet was lost. */
     uint32_t qkey;            /* DETH */

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "fabric/fault/network.h"
-#include "fabric/ib/fabric.h"
+#include "fabric/ib/border.h"
+#include "fabric/trunk/parts.h"
 
 struct packet_queue {
     struct packet *head, *tail;
@@ -80,6 +81,10 @@ struct fabric {
     struct instant *instant;
     struct timed *timed; /* NULL unless wires take time. */
     struct roce *roce;   /* NULL on InfiniBand. */
+
+    struct border *border; /* NULL with no trunk. */
+    bool congested;
+    bool absent_parts[MAX_PARTS];
 };
 
 static inline bool is_management(const struct headers *headers)
@@ -167,6 +172,21 @@ void instant_free(struct instant *instant);
 bool instant_can_send(struct instant *instant, uint32_t port);
 void instant_send(struct instant *instant, struct packet *packet);
 void instant_transmit(struct instant *instant, uint32_t port, struct packet *packet);
+
+/* Takes a packet that has left another part by `port`. */
+void instant_import(struct instant *instant, uint32_t port, struct packet *packet);
+/* Wakes the senders that were held back, if the reason has passed. */
+void instant_release_senders(struct instant *instant);
+
+/* border.c */
+
+/* Whether the cable is down because the part at one of its ends is absent. */
+bool border_cuts(const struct fabric *fabric, uint32_t port, uint32_t peer);
+/* Takes a packet that has reached the foreign port `peer`. */
+void border_export(struct fabric *fabric, uint32_t peer, struct packet *packet);
+/* These tell the packet's source, or the port, if it is foreign. */
+void border_report_loss(struct fabric *fabric, const struct packet *packet, const char *cause);
+void border_report_corrupt(struct fabric *fabric, uint32_t port);
 
 /* timed.c */
 

@@ -84,6 +84,7 @@ struct port_info {
     uint16_t speeds_supported, speeds_enabled; /* A bit for each enum link_speed. */
     uint8_t widths_supported, widths_enabled;  /* Of link_width_bit(). */
     uint16_t pkey_violations, qkey_violations;
+    bool foreign;  /* Another instance owns it: see border.h. */
     uint32_t ipv4; /* On RoCE, in host byte order, or 0: fabric_set_address */
 
     /* The fabric only keeps these, for the management agents. They start as 0. */

@@ -111,6 +111,8 @@ void fabric_set_multicast_mask(struct fabric *fabric, uint32_t index, unsigned l
     unsigned group = lid - LID_MULTICAST_FIRST, words = switch_multicast_words(node);
 
     assert(node->is_switch && group < SWITCH_MULTICAST_LIDS);
+    if (fabric->ports[node->first_port].foreign)
+        fabric->border->mask_set(fabric->border, index, lid, position, mask);
     if (position >= words || mask == switch_multicast_mask(fabric->arena, node, lid, position))
         return;
     if (!node->switch_info.multicast_table)

@@ -17,3 +17,7 @@ if(NOT CMAKE_CROSSCOMPILING)
   add_custom_target(fauxband-manual ALL DEPENDS ${page})
   install(FILES ${page} DESTINATION share/man/man1)
 endif()
+
+if(TARGET fauxband-dpdk)
+  add_dependencies(fauxband fauxband-dpdk)
+endif()

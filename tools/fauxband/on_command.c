@@ -1,6 +1,7 @@
 /* fauxband on and fauxband ssh: this process becomes a command on another host. */
 #include "emu/kernel/shared/host_table.h"
 #include "emu/server/protocol.h"
+#include "emu/trunk/trunk.h"
 #include "fabric/base/input_error.h"
 #include "tools/fauxband/command.h"
 #include "tools/fauxband/run/environment.h"
@@ -9,6 +10,7 @@
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* By name, GUID or address. */
@@ -46,6 +48,17 @@ static int become(const char *fabric_name, const char *host_name, char **argv)
     uint32_t host = find_host(hosts, host_name);
     if (host >= hosts->host_count)
         return refuse("the fabric has no host '%s'", host_name);
+    if (hosts->hosts[host].part != hosts->part) {
+        g_autofree char *link = g_strdup_printf("%s/" RUN_PART_LINK "%u", folder, hosts->hosts[host].part);
+        struct stat status;
+
+        g_free(folder);
+        folder = g_file_read_link(link, NULL);
+        if (!folder || stat(folder, &status) || status.st_uid != geteuid())
+            return refuse("host '%s' is in part %u, which has gone, or is on another machine or in another "
+                          "network namespace",
+                          host_name, hosts->hosts[host].part);
+    }
     guest_exec(folder, argv, guest_environment(folder, host, NULL), g_getenv(ENV_RUN) != NULL);
 }
 

@@ -1,6 +1,7 @@
 /* What the preload and the server agree on about a host's files and sockets. */
 #pragma once
 
+#include <stdint.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
@@ -16,6 +17,12 @@
 
 enum net_op {
     NET_LISTENING,
+    NET_TUNNEL, /* Takes a struct net_tunnel. Repeat it while it gives EAGAIN; after 0, connect. */
+};
+
+/* A TCP connection to a host in another part, in host byte order. */
+struct net_tunnel {
+    uint32_t from, to, port;
 };
 
 enum sysfs_op {

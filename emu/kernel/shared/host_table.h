@@ -1,6 +1,7 @@
 /*
- * The hosts of a run, with their names and IP addresses. It never changes, apart from the TCP tally. One copy
- * is the arena's ARENA_ROOT_HOSTS; another is a file in the run's folder, for the preload. Needs libc alone.
+ * The hosts of a run, with their names and IP addresses. It never changes, apart from the TCP tally and
+ * `tunnelled`. One copy is the arena's ARENA_ROOT_HOSTS; another is a file in the run's folder, for the
+ * preload. Needs libc alone.
  */
 #pragma once
 
@@ -35,6 +36,8 @@ struct host_entry {
     char name[HOST_NAME_BYTES];
     uint32_t interface_count;
     uint32_t second_interface; /* Index of its ib1, which the rest follow. Host N's ib0 has index N. */
+    uint16_t part;             /* The instance of a trunk that has it. */
+    bool tunnelled;            /* That instance has another loopback, or has gone. */
 };
 
 struct host_table {
@@ -42,6 +45,7 @@ struct host_table {
     uint32_t host_count, interface_count;
     uint32_t mtu_bytes; /* Of the ibN. */
     bool roce;
+    uint16_t part; /* Ours. */
     /* What went between hosts by TCP, and so not across the fabric. Kept in the file only. */
     _Atomic uint64_t tcp_connections, tcp_bytes;
     struct host_entry hosts[]; /* The interfaces follow. */

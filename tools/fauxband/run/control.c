@@ -82,6 +82,8 @@ static void describe(struct run *run, GString *text)
                            plan->emu.fabric.roce  ? "none, on RoCE"
                            : plan->emu.builtin_sm ? "builtin"
                                                   : "none");
+    if (emu->trunk)
+        trunk_describe(emu->trunk, text);
     describe_links(emu, text);
     describe_hosts(emu, text);
     for (unsigned i = 0; i < faults_count(emu->faults); i++) {
@@ -115,6 +117,8 @@ static bool answer(struct run *run, enum control_op op, const char *argument, GS
     case CONTROL_FAULT:
         if ((fault = faults_add(run->emu->faults, argument, error)))
             g_string_printf(text, "fault %u: %s\n", fault->number, fault->text);
+        if (fault && run->emu->trunk)
+            trunk_share_fault(run->emu->trunk, fault);
         return fault;
     }
     return input_error(error, "the fabric was started by another version of fauxband");

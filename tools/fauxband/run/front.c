@@ -109,6 +109,9 @@ static int await_server(const struct run *run, pid_t server)
 static void run_clear(struct run *run)
 {
     g_clear_pointer(&run->topology, topology_free);
+    g_free(run->trunk.parts);
+    g_free(run->trunk.settings);
+    g_free(run->refusal);
     g_free(run->commands);
     g_free(run->result.commands);
 }
@@ -156,7 +159,7 @@ int run_execute(const struct run_plan *plan, const struct run_hooks *hooks)
         .front_group = getpgrp(),
     };
 
-    if (run.topology && assign_hosts(&run, &error) &&
+    if (run.topology && assign_hosts(&run, &error) && parts_prepare(&run, &error) &&
         (!run.hooks->check || run.hooks->check(run.hooks->context, run.topology, &error))) {
         block_signals(&run);
         if (folder_create(&run.folder, plan->name, &error)) {

@@ -15,16 +15,20 @@ static struct run *run_of(struct gate *gate)
 
 static bool waits_for(const struct gate *gate, enum readiness condition)
 {
-    return gate->command &&
+    return gate->command && !command_is_elsewhere(gate->command) &&
            (gate->command->plan->ready == READY_AUTO || gate->command->plan->ready == condition);
 }
 
 static void on_timer(struct timer *timer)
 {
     struct gate *gate = container_of(timer, struct gate, timer);
+    struct run *run = run_of(gate);
+    struct command *last = &run->commands[run->started - 1];
 
     gate->command = NULL;
-    run_start_next(run_of(gate));
+    last->is_ready = true;
+    parts_tell(last);
+    run_start_next(run);
 }
 
 void gate_open(struct gate *gate, struct command *command)
@@ -94,6 +98,8 @@ void gate_close(struct gate *gate, struct command *command)
     gate->command = command;
     gate->activated = false;
     gate->active_below = 0;
+    if (command_is_elsewhere(command))
+        return;
     if (ready == READY_AUTO || ready == READY_DELAY)
         timer_start(emu->clock, &gate->timer,
                     ready == READY_AUTO ? PATIENCE_NS : command->plan->ready_delay_ns);

@@ -47,6 +47,8 @@ void plan_free(struct run_plan *plan)
     g_free(plan->seed.replay_file);
     g_free(plan->seed.input);
     g_free(plan->seed.scenario);
+    g_free(plan->emu.trunk.address);
+    g_strfreev(plan->named_parts);
     g_free(plan->name);
     g_free(plan->folder);
     g_free(plan->report);
@@ -227,6 +229,21 @@ static bool set_compute_limit(struct run_plan *plan, const char *value, GError *
     return duration_parse(value, &plan->seed.options.compute_limit_ns, error);
 }
 
+static bool set_trunk(struct run_plan *plan, const char *value, GError **error)
+{
+    return trunk_parse(value, &plan->emu.trunk, error);
+}
+
+static bool add_part(struct run_plan *plan, const char *value, GError **error)
+{
+    unsigned count = plan->named_parts ? g_strv_length(plan->named_parts) : 0;
+
+    plan->named_parts = g_renew(char *, plan->named_parts, count + 2);
+    plan->named_parts[count] = g_strdup(value);
+    plan->named_parts[count + 1] = NULL;
+    return true;
+}
+
 const struct plan_option plan_options[] = {
     {"topology", "TOPOLOGY",
      "A file, pair, star:HOSTS, fat-tree:HOSTS, clos:HOSTS, torus:XxYxZ or dragonfly:...", set_topology},
@@ -247,6 +264,9 @@ const struct plan_option plan_options[] = {
      set_replay_file},
     {"compute-limit", "DURATION", "With a seed: how long a thread may run without a call (10s)",
      set_compute_limit},
+    {"trunk", "PART/PARTS:TRUNK", "Be one part of the fabric, joined to the rest by shm:NAME or dpdk:DEVICE",
+     set_trunk},
+    {"part", "NAME,...", "With a trunk: the switches and hosts of the next part; may be repeated", add_part},
     {"timeout", "DURATION", "Stop after this long by the wall clock, with status 124", set_timeout},
     {"grace", "DURATION", "How long other commands may outlast the run's end (2s)", set_grace},
     {"quiet", NULL, "Print no summary", set_quiet},

@@ -50,6 +50,7 @@ struct run_plan {
     char *folder;        /* Where the commands start; or NULL for our own. */
     GHashTable *places;  /* "FILE:LINE" by the text of a topology, a host or a fault that was read there. */
     char *report;        /* The page to write, or NULL. */
+    char **named_parts;  /* What --part has been given, or NULL. */
     bool capture;        /* Output goes into the result and not to our streams, and there is no input. */
     bool quiet;          /* No summary. */
 };

@@ -29,7 +29,9 @@ struct command {
     struct command_result *result;
     struct line_sink sink;
     pid_t pid;
-    enum command_end fate; /* How its end will count. */
+    enum command_end fate;  /* How its end will count. */
+    bool is_ready;          /* It has let the next one start. */
+    struct trunk_news news; /* The last, if it runs in another part. */
 };
 
 /* When the command that started last lets the next one go. */
@@ -49,6 +51,7 @@ struct run {
     struct run_folder folder;
     struct command *commands;
     struct run_result result;
+    struct trunk_options trunk; /* The plan's, completed. */
     pid_t front, front_group;
     sigset_t signals; /* Those that we handle. They stay blocked. */
     sigset_t guest_mask;
@@ -62,6 +65,8 @@ struct run {
     struct service control;
     struct fault_handler killer;
     struct gate gate;
+    struct trunk_listener listener;
+    char *refusal; /* Why the trunk could not be joined, or NULL. */
     enum run_phase phase;
     unsigned started, running;
     bool serving;   /* Time has started. */
@@ -75,6 +80,7 @@ struct run {
 /* server.c: the life of the server process. Returns the run's status. */
 int run_serve(struct run *run);
 void run_start_next(struct run *run);
+void run_command_ended(struct command *command, int status);
 /* Ends the run now, and sends every guest this signal. */
 void run_stop(struct run *run, int signal);
 
@@ -95,6 +101,16 @@ void gate_close(struct gate *gate, struct command *command);
 /* The next command starts on the clock's next step, if `command` is the one that it waits for. */
 void gate_open(struct gate *gate, struct command *command);
 void gate_cancel(struct run *run);
+
+/* parts.c. Only the last two need a trunk. */
+bool parts_prepare(struct run *run, GError **error);
+bool command_is_elsewhere(const struct command *command);
+/* Tells the other parts if a command of ours is ready, or has ended. */
+void parts_tell(struct command *command);
+/* Acts on what has been heard of another part's command. */
+void parts_catch_up(struct command *command);
+/* Runs the loop until all parts are there. Returns false if the run cannot start. */
+bool parts_join(struct run *run);
 
 /* control.c */
 void control_init(struct run *run);

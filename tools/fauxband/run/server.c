@@ -91,11 +91,13 @@ static void begin_grace(struct run *run)
     if (run->phase != PHASE_RUNNING)
         return;
     run->phase = PHASE_GRACE;
+    if (run->emu->trunk)
+        trunk_wind_down(run->emu->trunk);
     gate_cancel(run);
     timer_start(run->emu->clock, &run->grace, run->plan->grace_ns);
 }
 
-static void command_ended(struct command *command, int status)
+void run_command_ended(struct command *command, int status)
 {
     struct run *run = command->run;
     bool failed = status && command->fate == COMMAND_EXITED;
@@ -104,6 +106,7 @@ static void command_ended(struct command *command, int status)
     command->result->status = status;
     command->result->end_ns = elapsed_ns(run);
     run->running--;
+    parts_tell(command);
     if (failed)
         note_failure(run, status);
     if ((failed && !command->plan->may_fail) || command == &run->commands[run->plan->commands->len - 1])
@@ -122,12 +125,14 @@ void run_start_next(struct run *run)
     command->result->start_ns = elapsed_ns(run);
     run->running++;
 
-    int error = command_spawn(command);
+    int error = command_is_elsewhere(command) ? 0 : command_spawn(command);
     if (run->started < run->plan->commands->len)
         gate_close(&run->gate, command);
+    if (command_is_elsewhere(command))
+        parts_catch_up(command);
     if (error) {
         say("cannot start %s: %s", command->plan->argv[0], g_strerror(-error));
-        command_ended(command, STATUS_BAD_INPUT);
+        run_command_ended(command, STATUS_BAD_INPUT);
     }
 }
 
@@ -139,7 +144,8 @@ static bool kill_host(struct fault_handler *handler, const struct fault *fault)
                       : guests_signal(run->folder.path, fault->host, SIGKILL);
 
     for (struct command *command = run->commands; command < run->commands + run->started; command++) {
-        if (command->result->host == fault->host && command->result->end == COMMAND_RUNNING) {
+        if (command->result->host == fault->host && command->result->end == COMMAND_RUNNING &&
+            !command_is_elsewhere(command)) {
             command->fate = COMMAND_KILLED;
             any |= !seeded && kill(command->pid, SIGKILL) == 0;
         }
@@ -177,7 +183,7 @@ static void reap(struct run *run)
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
         for (struct command *command = run->commands; command < run->commands + run->started; command++)
             if (command->pid == pid && command->result->end == COMMAND_RUNNING)
-                command_ended(command, shell_status(status));
+                run_command_ended(command, shell_status(status));
     if (run->phase == PHASE_STOPPING && !has_children())
         finish(run);
 }
@@ -268,6 +274,8 @@ static void start(struct run *run)
     run->result.start_ns = clock_now_ns(clock);
     emu_start_faults(run->emu);
     run->serving = true;
+    if (run->emu->trunk)
+        trunk_start(run->emu->trunk);
     if (run->hooks->started)
         run->hooks->started(run->hooks->context, run->emu);
     if (run->plan->commands->len)
@@ -280,7 +288,7 @@ static void remove_guests(struct run *run)
     timer_stop(run->emu->clock, &run->grace);
     for (struct command *command = run->commands; command < run->commands + run->started; command++)
         if (command->result->end == COMMAND_RUNNING)
-            command_ended(command, STATUS_SIGNALLED + SIGKILL);
+            run_command_ended(command, STATUS_SIGNALLED + SIGKILL);
     signal_visitors(run, SIGKILL);
     if (run->plan->name)
         server_kill_users(run->emu->server, ANY_HOST);
@@ -292,6 +300,8 @@ static int conclude(struct run *run)
 {
     GError *error = NULL;
 
+    if (run->refusal)
+        return refuse("%s", run->refusal);
     run->result.emu = run->emu;
     if (run->result.timed_out)
         run->result.status = STATUS_TIMEOUT;
@@ -311,6 +321,7 @@ int run_serve(struct run *run)
     GError *error = NULL;
 
     options.folder = run->folder.path;
+    options.trunk = run->trunk;
     if (!environment_prepare(run->plan, run->folder.path, &error) ||
         !(run->emu = emu_new(run->topology, &options, &error)) || !seed_begin(run, &error) ||
         !add_faults(run, &error) ||
@@ -322,11 +333,16 @@ int run_serve(struct run *run)
 
     uv_loop_t *loop = server_loop(run->emu->server);
     open_handles(run, loop);
-    start(run);
+    if (!run->emu->trunk || parts_join(run))
+        start(run);
+    else
+        run->phase = PHASE_OVER;
     if (options.seeded)
         seed_serve(run);
     while (run->phase != PHASE_OVER)
         uv_run(loop, UV_RUN_DEFAULT);
+    if (run->emu->trunk)
+        trunk_drain(run->emu->trunk);
     remove_guests(run);
     folder_remove(&run->folder);
 

@@ -1,0 +1,28 @@
+/* The DPDK module's interface: one Ethernet port for each process. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define DPDK_MODULE "libfauxband-dpdk.so"
+#define DPDK_SYMBOL "fauxband_dpdk_port"
+
+struct dpdk_port_facts {
+    uint8_t mac[6];
+    size_t max_frame_bytes; /* Without the frame check sequence. */
+    char reason[256];       /* Why it could not be opened, in DPDK's words. */
+};
+
+struct dpdk_port {
+    /* `device` is a virtual device or a PCI address, with its arguments. DPDK keeps its files in `folder`. */
+    bool (*open)(const char *device, const char *folder, struct dpdk_port_facts *facts);
+    void (*close)(void);
+    /* Call it now and then: it reconnects a port that has lost its peer. Returns whether the link is up. */
+    bool (*tend)(void);
+    /* Queues a frame, which is lost if there is no room. */
+    void (*send)(const void *header, size_t header_bytes, const void *body, size_t body_bytes);
+    void (*flush)(void);
+    /* Lends each waiting frame, up to a burst of them, and returns their number. */
+    unsigned (*receive)(void (*take)(void *context, const uint8_t *frame, size_t length), void *context);
+};

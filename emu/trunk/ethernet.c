@@ -1,0 +1,278 @@
+/*
+ * Channels over a DPDK port. Instances find each other by broadcast. A channel opens once the peer has echoed
+ * our session, and closes when the peer's changes or it falls silent; then we take a new one, so it closes
+ * too.
+ */
+#include "emu/trunk/dpdk/port.h"
+#include "emu/trunk/private.h"
+#include "fabric/base/input_error.h"
+#include "fabric/trunk/stream.h"
+
+#include <dlfcn.h>
+#include <sched.h>
+#include <unistd.h>
+
+#define HEARTBEAT_NS (100 * NS_PER_MS)
+#define SILENCE_NS (5 * NS_PER_S)
+#define DRAIN_NS NS_PER_S
+/* A port cannot wake us. It is polled without rest for this long after data, and then once a tick. */
+#define SPIN_NS (300 * NS_PER_US)
+
+enum {
+    TICK_MS = 1,
+    BURSTS_PER_TURN = 4,
+};
+
+struct peer {
+    struct stream stream; /* Has rings while the channel is open. */
+    uint32_t own_session, session;
+    uint8_t mac[6];
+    uint64_t heard_ns;
+    bool has_news, owes_greeting;
+};
+
+struct ethernet {
+    uv_timer_t tick;
+    uv_idle_t *spin;
+    struct carrier carrier;
+    struct trunk *trunk;
+    const struct dpdk_port *port;
+    struct dpdk_port_facts facts;
+    uint64_t now_ns, data_ns, heartbeat_ns;
+    struct peer peers[];
+};
+
+static void forget_peer(struct peer *peer)
+{
+    *peer = (struct peer){.own_session = g_random_int() | 1, .mac = {0xff, 0xff, 0xff, 0xff, 0xff, 0xff}};
+}
+
+static void close_peer(struct ethernet *ethernet, unsigned part)
+{
+    forget_peer(&ethernet->peers[part]);
+    channel_close(ethernet->trunk, part);
+}
+
+static void send_segment(struct ethernet *ethernet, const struct segment *segment)
+{
+    uint8_t header[SEGMENT_HEADER_BYTES];
+
+    segment_encode(segment, header);
+    ethernet->port->send(header, sizeof(header), segment->bytes, segment->length);
+}
+
+static void transmit(struct ethernet *ethernet, unsigned part)
+{
+    struct peer *peer = &ethernet->peers[part];
+    size_t max_bytes = ethernet->facts.max_frame_bytes - SEGMENT_HEADER_BYTES;
+
+    if (part == ethernet->trunk->options->part || (!peer->stream.out && !peer->owes_greeting))
+        return;
+
+    struct segment segment = {.from_part = (uint8_t)ethernet->trunk->options->part,
+                              .to_part = (uint8_t)part,
+                              .from_session = peer->own_session,
+                              .to_session = peer->session};
+    memcpy(segment.destination, peer->mac, sizeof(peer->mac));
+    memcpy(segment.source, ethernet->facts.mac, sizeof(segment.source));
+    if (peer->stream.out) {
+        peer->stream.out->header->reader_awake = 0;
+        peer->stream.owes_answer |= peer->owes_greeting;
+        while (stream_next(&peer->stream, max_bytes, ethernet->now_ns, &segment))
+            send_segment(ethernet, &segment);
+    } else {
+        send_segment(ethernet, &segment);
+    }
+    peer->owes_greeting = false;
+}
+
+static void open_peer(struct ethernet *ethernet, unsigned part)
+{
+    struct channel *channel = &ethernet->trunk->channels[part];
+    int fd = ring_file_new(2);
+
+    if (fd < 0)
+        return;
+    if (channel_open(ethernet->trunk, part, fd, 0))
+        ethernet->peers[part].stream = (struct stream){&channel->out, &channel->in};
+    close(fd);
+}
+
+static void take_frame(void *context, const uint8_t *frame, size_t length)
+{
+    struct ethernet *ethernet = context;
+    const struct trunk_options *options = ethernet->trunk->options;
+    struct segment segment;
+
+    if (!segment_decode(frame, length, &segment) || segment.to_part != options->part ||
+        segment.from_part >= options->part_count || segment.from_part == options->part)
+        return;
+
+    struct peer *peer = &ethernet->peers[segment.from_part];
+    if (segment.from_session != peer->session) {
+        if (peer->stream.out)
+            close_peer(ethernet, segment.from_part);
+        peer->session = segment.from_session;
+        peer->owes_greeting = true;
+        memcpy(peer->mac, segment.source, sizeof(peer->mac));
+    }
+    if (segment.to_session != peer->own_session)
+        return;
+    peer->heard_ns = ethernet->now_ns;
+    if (!peer->stream.out)
+        open_peer(ethernet, segment.from_part);
+    if (peer->stream.out)
+        stream_receive(&peer->stream, &segment);
+    peer->has_news = true;
+    if (segment.length)
+        ethernet->data_ns = ethernet->now_ns;
+}
+
+static void beat(struct ethernet *ethernet)
+{
+    bool up = ethernet->port->tend();
+
+    ethernet->heartbeat_ns = ethernet->now_ns;
+    for (unsigned part = 0; part < ethernet->trunk->options->part_count; part++) {
+        struct peer *peer = &ethernet->peers[part];
+
+        if (peer->stream.out && (!up || ethernet->now_ns - peer->heard_ns > SILENCE_NS))
+            close_peer(ethernet, part);
+        else if (!peer->stream.out && ethernet->now_ns - peer->heard_ns > SILENCE_NS)
+            memset(peer->mac, 0xff, sizeof(peer->mac));
+        peer->owes_greeting = true;
+    }
+}
+
+/* Returns whether any frame came. */
+static bool turn(struct ethernet *ethernet)
+{
+    unsigned bursts = 0;
+
+    server_sync_clock(ethernet->trunk->emu->server);
+    ethernet->now_ns = uv_hrtime();
+    while (bursts < BURSTS_PER_TURN && ethernet->port->receive(take_frame, ethernet))
+        bursts++;
+    if (ethernet->now_ns - ethernet->heartbeat_ns >= HEARTBEAT_NS)
+        beat(ethernet);
+    for (unsigned part = 0; part < ethernet->trunk->options->part_count; part++)
+        transmit(ethernet, part);
+    ethernet->port->flush();
+    for (unsigned part = 0; part < ethernet->trunk->options->part_count; part++) {
+        if (ethernet->peers[part].has_news)
+            channel_read(ethernet->trunk, part);
+        ethernet->peers[part].has_news = false;
+    }
+    return bursts;
+}
+
+static void on_spin(uv_idle_t *spin)
+{
+    struct ethernet *ethernet = spin->data;
+
+    if (turn(ethernet))
+        return;
+    if (ethernet->now_ns - ethernet->data_ns > SPIN_NS)
+        uv_idle_stop(spin);
+    else
+        sched_yield();
+}
+
+static void on_tick(uv_timer_t *tick)
+{
+    struct ethernet *ethernet = container_of(tick, struct ethernet, tick);
+
+    turn(ethernet);
+    if (ethernet->data_ns == ethernet->now_ns)
+        uv_idle_start(ethernet->spin, on_spin);
+}
+
+static void kick(struct carrier *carrier, unsigned part)
+{
+    struct ethernet *ethernet = container_of(carrier, struct ethernet, carrier);
+
+    ethernet->now_ns = ethernet->data_ns = uv_hrtime();
+    if (ethernet->peers[part].stream.out)
+        transmit(ethernet, part);
+    ethernet->port->flush();
+    uv_idle_start(ethernet->spin, on_spin);
+}
+
+static void drain(struct carrier *carrier)
+{
+    struct ethernet *ethernet = container_of(carrier, struct ethernet, carrier);
+    uint64_t deadline_ns = uv_hrtime() + DRAIN_NS;
+
+    for (unsigned part = 0; part < ethernet->trunk->options->part_count; part++) {
+        const struct stream *stream = &ethernet->peers[part].stream;
+
+        while (stream->out && !stream_is_drained(stream) && uv_hrtime() < deadline_ns)
+            if (!turn(ethernet))
+                g_usleep(TICK_MS * 1000);
+    }
+}
+
+/* A new session tells each peer at once that this one is over. */
+static void ethernet_free(struct carrier *carrier)
+{
+    struct ethernet *ethernet = container_of(carrier, struct ethernet, carrier);
+
+    for (unsigned part = 0; part < ethernet->trunk->options->part_count; part++) {
+        forget_peer(&ethernet->peers[part]);
+        ethernet->peers[part].owes_greeting = true;
+        transmit(ethernet, part);
+    }
+    ethernet->port->close();
+    trunk_close_handle(ethernet->spin);
+    trunk_close_handle(&ethernet->tick);
+}
+
+static const struct dpdk_port *load_module(GError **error)
+{
+    g_autofree char *program = g_file_read_link("/proc/self/exe", NULL);
+    g_autofree char *path = g_canonicalize_filename("../../lib/" DPDK_MODULE, program);
+    void *module = dlopen(path, RTLD_NOW | RTLD_GLOBAL);
+    const struct dpdk_port *port = module ? dlsym(module, DPDK_SYMBOL) : NULL;
+
+    if (!port)
+        (void)input_error(error, "a DPDK trunk needs DPDK: install libdpdk-dev and build again (%s)",
+                          dlerror());
+    return port;
+}
+
+static const char *usual_remedy(const char *device)
+{
+    if (g_str_has_prefix(device, "net_memif"))
+        return "give one end role=server, and both a socket=PATH that no other server has";
+    if (g_str_has_prefix(device, "net_af_packet"))
+        return "it needs iface=NAME of an interface that is up, and root or CAP_NET_RAW";
+    if (g_str_has_prefix(device, "net_"))
+        return "check the device's name and arguments, and that its driver is installed";
+    return "a card needs huge pages, and most must be bound to vfio-pci with dpdk-devbind.py";
+}
+
+struct carrier *ethernet_carrier_new(struct trunk *trunk, GError **error)
+{
+    const struct trunk_options *options = trunk->options;
+    const struct dpdk_port *port = load_module(error);
+    struct dpdk_port_facts facts = {0};
+
+    if (!port)
+        return NULL;
+    if (!port->open(options->address, trunk->emu->options.folder, &facts)) {
+        (void)input_error(error, "cannot open the DPDK port %s: %s (%s)", options->address, facts.reason,
+                          usual_remedy(options->address));
+        return NULL;
+    }
+
+    struct ethernet *ethernet = g_malloc(sizeof(*ethernet) + options->part_count * sizeof(struct peer));
+    *ethernet =
+        (struct ethernet){.spin = g_new(uv_idle_t, 1), {kick, drain, ethernet_free}, trunk, port, facts};
+    for (unsigned part = 0; part < options->part_count; part++)
+        forget_peer(&ethernet->peers[part]);
+    uv_idle_init(server_loop(trunk->emu->server), ethernet->spin);
+    ethernet->spin->data = ethernet;
+    uv_timer_init(server_loop(trunk->emu->server), &ethernet->tick);
+    uv_timer_start(&ethernet->tick, on_tick, 0, TICK_MS);
+    return &ethernet->carrier;
+}

@@ -1,0 +1,15 @@
+add_suite(trunk SOURCES trunk_test.c LIBRARIES fabric)
+label_tests(trunk trunk)
+
+foreach(group traffic faults staying options)
+  add_script(trunk-${group} runs.sh ${group})
+  label_tests(trunk trunk-${group})
+endforeach()
+foreach(carrier shm memif af_packet)
+  add_script(trunk-${carrier} carrier.sh ${carrier})
+  label_tests(trunk trunk-${carrier})
+  label_tests(uncounted trunk-${carrier})
+endforeach()
+# Trunks reserve no addresses, so two may meet on one TCP port.
+set_tests_properties(trunk-traffic trunk-faults trunk-staying trunk-options trunk-shm trunk-memif PROPERTIES
+                     RESOURCE_LOCK trunk-addresses)

@@ -1,0 +1,100 @@
+#!/bin/bash
+# runs.sh GROUP: what does not depend on the carrier.
+CARRIER=shm
+# shellcheck source=tests/trunk/lib.sh
+. "$(dirname "$0")/lib.sh"
+need ibv_rc_pingpong
+tree=(--topology 'fat-tree:16,radix=8')
+pingpong=(-- ibv_rc_pingpong -e -c -n 100 ::: @node15 ibv_rc_pingpong -e -c -n 100 node0)
+
+test_traffic() {
+    need mckey rping ibv_ud_pingpong
+    everywhere 0 "${tree[@]}" "${pingpong[@]}"
+    expect_match '^node0: 100 iters' out0
+    expect_match '^node15: 100 iters' out1
+    expect_no_match 'invalid|lost|has gone'
+    everywhere 0 "${tree[@]}" --link-layer roce -- rping -s -V -C 5 ::: @node15 rping -c -v -V -C 5 -a node0
+    expect_match 'rdma-ping-4:'
+    # Both hosts are in one part and their switch in the other, so each datagram leaves and comes back.
+    everywhere 0 --part 'node*' --part leaf0 -- ibv_ud_pingpong -e -c -n 100 ::: ibv_ud_pingpong -e -c -n 100 node0
+    expect_match '^node1: 100 iters' out0
+    PARTS=3 everywhere 0 "${tree[@]}" -- mckey -m 239.1.2.3 -S 1000 ::: @node15 mckey -m 239.1.2.3 -S 1000 -s
+    expect_match '^node0: return status 0'
+    rm out2 err2
+    everywhere 7 --grace 0 -- @node0 sleep 100 ::: @node3 sh -c 'exit 7'
+    # The first part may be over before the others have met.
+    PARTS=4 everywhere 0 -- true
+}
+
+test_faults() {
+    # The cable of node15 is in part 1, and that of node3 joins the parts.
+    everywhere 1 "${tree[@]}" --grace 0 --fault 'link-down node15/P1 after 50 packets' "${pingpong[@]}"
+    expect_match 'retry exceeded.*(node15|leaf3)/P.*fault 1'
+    expect_no_match 'never fired'
+    everywhere 0 --fault 'corrupt packet 5 on node3/P1' -- @node0 ibv_rc_pingpong -e -c -n 20 ::: @node3 sh -c '
+        ibv_rc_pingpong -e -c -n 20 node0 && perfquery && perfquery 5 4'
+    expect_equal "$(grep -c 'SymbolErrorCounter:\.*1$' out)" 1
+    everywhere 125 --fault 'link-down node3/P1 at 100s' -- true
+    expect_match 'never fired' err0
+    expect_match 'never fired' err1
+}
+
+cpu_ticks() {
+    awk '{ print $14 + $15 }' "/proc/$(pgrep -P "$(front_of "$1")")/stat"
+}
+
+test_staying() {
+    need pgrep ibportstate
+    stay "${tree[@]}"
+    run fauxband fault --name "$NAME-0" link-down node15/P1
+    eventually reports 1 ' 31 active, 1 down'
+    run on 1 node8 ibportstate -D 0,1 5 disable
+    eventually reports 0 ' 30 active, 2 down'
+    run on 1 node8 ibportstate -D 0,1 5 enable
+    eventually reports 0 ' 31 active, 1 down'
+    expect_equal "$(on 0 node9 hostname)" node9
+
+    before=$(cpu_ticks 0)
+    sleep 0.5
+    (($(cpu_ticks 0) - before < 10)) || fail "an idle trunk is using a processor"
+
+    run fauxband down --name "$NAME-1"
+    eventually reports 0 '1 of 2 parts'
+    expect_refusal "host 'node9' is in part 1" on 0 node9 true
+    expect_refusal 'refused part 0 .* another topology' instance 1 up --name "$NAME-1"
+    expect_refusal 'refused part 0 .* other options' instance 1 up --name "$NAME-1" "${tree[@]}" --mtu 1024
+    expect_refusal 'another instance already is' instance 0 run "${tree[@]}" -- true
+    run instance 1 up --name "$NAME-1" "${tree[@]}"
+    eventually reports 0 ' 31 active, 1 down'
+    on 0 node0 rping -s -V -C 5 &
+    eventually on 1 node8 rping -c -V -C 5 -a node0
+    wait $!
+}
+
+test_options() {
+    expect_refusal 'seed cannot be used with --trunk' instance 0 run --seed 1 -- true
+    expect_refusal 'pace cannot be used with --trunk' instance 0 run --pace -- true
+    expect_refusal 'InfiniBand and RoCE only' instance 0 run --nic lanai9 -- true
+    expect_refusal "no host or switch 'nosuch'" instance 0 run --part nosuch -- true
+    expect_refusal 'node1 is in parts 0 and 1' instance 0 run --part 'node*' --part node1 -- true
+    expect_refusal 'part 1 of 2 would be empty' instance 0 run --part leaf0 -- true
+    expect_refusal 'needs --trunk' fauxband run --part leaf0 -- true
+    expect_refusal "no part '2'" fauxband run --trunk 2/2:shm:x -- true
+    expect_refusal 'is neither' fauxband run --trunk shm -- true
+    expect_refusal 'needs mpirun or srun' env -i "$(command -v fauxband)" run --trunk auto:shm:x -- true
+    expect_status 124 instance 0 run --timeout 50ms -- true
+    expect_match 'part 1 has not joined'
+    mkdir -p bare/bin bare/lib
+    cp "$BUILD/bin/fauxband" bare/bin
+    ln -s "$BUILD"/lib/libfauxband-{preload,guest}.so bare/lib
+    expect_refusal 'install libdpdk-dev' bare/bin/fauxband run --trunk 0/2:dpdk:net_memif0 -- true
+    [[ ! -e $BUILD/lib/libfauxband-dpdk.so ]] ||
+        expect_refusal 'cannot open the DPDK port net_nosuch0: .+ \(check the device' \
+            fauxband run --trunk 0/2:dpdk:net_nosuch0 -- true
+    if command -v mpirun >/dev/null; then
+        run mpirun --oversubscribe -np 2 fauxband run --trunk "auto:shm:$NAME" --timeout 100 "${tree[@]}" "${pingpong[@]}"
+        expect_match '^node15: 100 iters'
+    fi
+}
+
+"test_$1"

@@ -29,7 +29,7 @@ expect_match '/P[14] +Down .* 1$' first
 
 # It takes the screen, fills no more than that, and gives it back on q.
 : >screen
-{ eventually grep -q ERRORS screen && echo q && eventually grep -q 1049l screen; } |
+{ eventually grep -q ERRORS screen && printf q; } |
     script -qfec "stty rows 7; ${top[*]}" screen >/dev/null
 expect_match 'ports: 1 of [0-9]+ shown' screen
 expect_match $'\e\\[\\?1049l' screen

@@ -12,6 +12,7 @@ struct network {
     /* The bits that stand for a word such as "ack", or 0 if there is no such kind of packet. May be NULL. */
     uint64_t (*packet_kinds)(const char *word);
     uint32_t max_payload_bytes; /* For refusing a size that cannot occur. */
+    uint64_t empty_kinds;       /* Those of packet_kinds that have no payload. */
     /* network_link() may have changed for this port. Never called from inside network_cross(). */
     void (*link_changed)(struct network *network, uint32_t port);
 

@@ -109,6 +109,8 @@ static bool check_cable(struct armed_fault *armed, const struct site *site, GErr
                            link_speed_name(port->rate.speed));
     if (acts_on_packets(spec->kind) && spec->word && !site->kinds)
         return input_error(error, "this network has no kind of packet called '%s'", spec->word);
+    if (spec->min_bytes && site->kinds && !(site->kinds & ~site->network->empty_kinds))
+        return input_error(error, "no '%s' packet has a payload", spec->word);
     if (site->network->max_payload_bytes && spec->min_bytes > site->network->max_payload_bytes)
         return input_error(error, "no packet carries more than %u bytes", site->network->max_payload_bytes);
     return true;

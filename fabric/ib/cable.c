@@ -64,6 +64,12 @@ uint64_t cable_roce_packet_kinds(const char *word)
     return cable_packet_kinds(word) & ~KIND(KIND_SMP);
 }
 
+uint64_t cable_empty_kinds(void)
+{
+    return cable_packet_kinds("ack") | cable_packet_kinds("nak") | cable_packet_kinds("atomic") |
+           KIND(OP_READ_REQUEST);
+}
+
 static uint64_t kinds_of(const struct headers *headers)
 {
     if (is_management(headers))

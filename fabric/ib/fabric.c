@@ -110,6 +110,7 @@ void fabric_use_faults(struct fabric *fabric, struct faults *faults)
 {
     fabric->network.packet_kinds = fabric->roce ? cable_roce_packet_kinds : cable_packet_kinds;
     fabric->network.max_payload_bytes = 128U << fabric->ports[0].mtu_cap;
+    fabric->network.empty_kinds = cable_empty_kinds();
     fabric->network.link_changed = follow_faults;
     network_attach(&fabric->network, faults);
     fabric->port_faults = port_faults_new(fabric, faults);

@@ -164,6 +164,7 @@ void cable_delay(struct fabric *fabric, uint32_t peer, struct packet *packet, ui
 void cable_free_delayed(struct fabric *fabric);
 uint64_t cable_packet_kinds(const char *word);
 uint64_t cable_roce_packet_kinds(const char *word);
+uint64_t cable_empty_kinds(void);
 
 /* instant.c: wires that take no time. The timed fabric uses them too, for what never reaches a cable. */
 

@@ -37,6 +37,7 @@ static void a_fault_that_could_never_match_is_refused(void **state)
         {"drop 1% packet 3 on node0/P1", "not both"},
         {"drop akc on node0/P1", "no kind of packet called 'akc'"},
         {"drop over 4096 on node0/P1", "no packet carries more than 4096"},
+        {"drop ack over 0 on node0/P1", "no 'ack' packet has a payload"},
         {"drop over 100 under 101 on node0/P1", "no packet has such a size"},
         {"degrade node0/P1 to 4xHDR", "only 4xEDR as it is"},
         {"degrade node0/P1 to 3xSDR", "not a rate"},

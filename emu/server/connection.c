@@ -74,7 +74,7 @@ static int64_t greet(struct connection *connection, struct request *request)
     return process->id;
 }
 
-static int64_t accept_memory(struct request *request)
+static int64_t accept_memory(struct server *server, struct request *request)
 {
     struct process *process = request->caller->process;
     const struct memory_offer *offer = request_input(request, struct memory_offer);
@@ -82,6 +82,8 @@ static int64_t accept_memory(struct request *request)
     if (!offer || request->in_fd < 0)
         return -EINVAL;
     if (process->memory_fd < 0) {
+        if (!server_may_keep(server, request->in_fd))
+            return -ENFILE;
         process->memory_fd = request->in_fd;
         process->canary = offer->canary;
         request->in_fd = -1;
@@ -100,7 +102,7 @@ static int64_t dispatch(struct connection *connection, const struct call_header 
     if (header->service == SERVICE_CORE && header->op == CORE_CLOSED)
         return files_release_if_closed(server, header->file);
     if (header->service == SERVICE_CORE)
-        return header->op == CORE_MEMORY ? accept_memory(request) : -EPROTO;
+        return header->op == CORE_MEMORY ? accept_memory(server, request) : -EPROTO;
 
     struct service *service = header->service < SERVICE_COUNT ? server->services[header->service] : NULL;
     if (!service)
@@ -212,6 +214,10 @@ void connections_accept(uv_poll_t *poll, int status, int events)
 
     if (fd < 0)
         return;
+    if (!server_may_keep(listener->server, fd)) {
+        close(fd);
+        return;
+    }
     struct connection *connection = g_new0(struct connection, 1);
     watch_start(listener->server, &connection->watch, fd, on_call);
     g_hash_table_add(listener->server->connections, connection);

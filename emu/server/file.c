@@ -72,6 +72,10 @@ int64_t files_open(struct server *server, struct service *service, struct reques
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
         return -errno;
     request_reply_fd(request, ends[1], true);
+    if (!server_may_keep(server, ends[1])) {
+        close(ends[0]);
+        return -ENFILE;
+    }
 
     struct open_file *open = g_new0(struct open_file, 1);
     open->file = (struct file){++server->last_file_id, service, request->caller->process};

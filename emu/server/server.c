@@ -11,6 +11,10 @@
 /* How long the models may run before guests get a turn. */
 #define SLICE_NS (250 * NS_PER_US)
 
+enum {
+    SPARE_FDS = 12
+};
+
 void watch_start(struct server *server, struct watch *watch, int fd, uv_poll_cb on_ready)
 {
     watch->fd = fd;
@@ -28,6 +32,15 @@ void watch_close(struct watch *watch)
 {
     uv_close((uv_handle_t *)&watch->poll, free_handle);
     close(watch->fd);
+}
+
+bool server_may_keep(struct server *server, int fd)
+{
+    if ((rlim_t)fd + SPARE_FDS < server->file_limit.rlim_cur)
+        return true;
+    journal_add(server->emu->journal, JOURNAL_NOTE, JOURNAL_NO_HOST, 0,
+                "a program was refused a device: the fabric has too many open files; see ulimit -Hn");
+    return false;
 }
 
 static uint64_t wall_ns(const struct server *server)
@@ -127,6 +140,7 @@ struct server *server_new(struct emu *emu, GError **error)
     server->out = g_malloc(CALL_MAX_BYTES);
     server->start_ns = uv_hrtime();
     server->alarm_ns = CLOCK_NEVER;
+    getrlimit(RLIMIT_NOFILE, &server->file_limit);
     uv_loop_init(&server->loop);
     uv_idle_init(&server->loop, &server->busy);
     uv_idle_init(&server->loop, &server->lanes.watcher);

@@ -5,6 +5,8 @@
 #include "emu/server/service.h"
 #include "emu/server/shared/lane.h"
 
+#include <sys/resource.h>
+
 /* A descriptor on the loop. It must come first in an allocation of its own, which watch_close frees. */
 struct watch {
     uv_poll_t poll;
@@ -14,6 +16,9 @@ struct watch {
 
 void watch_start(struct server *server, struct watch *watch, int fd, uv_poll_cb on_ready);
 void watch_close(struct watch *watch);
+
+/* False, with a note, if this new descriptor is among the last few, which the server needs to end a run. */
+bool server_may_keep(struct server *server, int fd);
 
 struct connection {
     struct watch watch;
@@ -40,6 +45,7 @@ struct server {
     struct lanes lanes;
     struct watch *listener, *alarm;
     uint64_t start_ns, alarm_ns;
+    struct rlimit file_limit;
 
     struct service *services[SERVICE_COUNT];
     GHashTable *connections; /* A set. */

@@ -71,6 +71,18 @@ expect_match 'cannot map the shared memory.*ulimit -v' err
 run fauxband run -- sh -c 'rm "$FAUXBAND_RUN"/*guest.so; ! ibv_devinfo'
 expect_match 'cannot reach the fabric' err
 
+# More guests than the server has descriptors for: each gets an answer.
+cat >crowd.sh <<'END'
+ulimit -n 64
+exec fauxband run --timeout 30s -- sh -c '
+    for _ in $(seq 40); do
+        perl -e "open(D, q(+<), q(/dev/infiniband/umad0)); open(F, qq(>tried.\$\$)); sleep 40" &
+    done
+    until [ "$(ls | grep -c ^tried)" = 40 ]; do sleep 0.1; done'
+END
+run sh crowd.sh
+expect_match 'too many open files' err
+
 # A failure of our own outranks the command's.
 expect_status 125 fauxband run --pcap /dev/full -- ibv_rc_pingpong -n 1 ::: sh -c 'ibv_rc_pingpong -n 1 node0; exit 3'
 

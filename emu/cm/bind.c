@@ -64,7 +64,8 @@ static bool same_address(const union cm_address *a, const union cm_address *b)
 
 union ibv_gid cm_interface_gid(const struct cm *cm, const struct host_interface *interface)
 {
-    union ibv_gid gid = {.global.interface_id = htobe64(UINT64_C(0xffff) << 32 | interface->address)};
+    union ibv_gid gid = {.global.interface_id = htobe64(UINT64_C(0xffff) << 32 |
+                                                        host_address_outside(cm->hosts, interface->address))};
 
     if (!cm->hosts->roce)
         port_gid(&cm->emu->arena, interface->port, 0, gid.raw);

@@ -230,9 +230,9 @@ void cm_resolve_cancel(struct cm_id *id);
 /* ip_header.c: annex A11's header, which starts a request's private data unless the addresses are AF_IB. */
 
 size_t cm_ip_header_bytes(sa_family_t family);
-void cm_ip_header_write(const struct cm_route *route, uint8_t *private_data);
+void cm_ip_header_write(const struct cm *cm, const struct cm_route *route, uint8_t *private_data);
 /* Fills in the addresses as the receiver sees them. False if there is no such header. */
-bool cm_ip_header_read(const struct cm_message *request, struct cm_route *route);
+bool cm_ip_header_read(const struct cm *cm, const struct cm_message *request, struct cm_route *route);
 
 /* connection.c */
 

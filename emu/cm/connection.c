@@ -72,7 +72,7 @@ int cm_connect(struct cm_id *id, const struct ucma_abi_connect *command)
     struct cm_message request = cm_message_for(id, datagram ? UMAD_CM_ATTR_SIDR_REQ : UMAD_CM_ATTR_REQ);
     request.service_id = connection->service_id;
     cm_describe_path(&id->route.path, &request);
-    cm_ip_header_write(&id->route, request.private_data);
+    cm_ip_header_write(id->cm, &id->route, request.private_data);
     memcpy(request.private_data + cm_ip_header_bytes(id->route.source.family), parameters->private_data,
            parameters->private_data_len);
     if (!datagram) {

@@ -41,7 +41,7 @@ static struct sockaddr_ib gid_address(const struct cm_route *route, const union 
 static struct cm_id *find_listener(struct cm *cm, const struct mad_address *from,
                                    const struct cm_message *request, struct cm_route *route)
 {
-    bool has_addresses = cm_ip_header_read(request, route);
+    bool has_addresses = cm_ip_header_read(cm, request, route);
     struct cm_id *listener =
         cm_find_listener(cm, from->port, request->service_id, has_addresses ? &route->source : NULL);
 

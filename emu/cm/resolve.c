@@ -121,6 +121,12 @@ static int resolve_gid(struct cm_id *id)
     return 0;
 }
 
+static bool is_on_gateway_subnet(const struct host_table *hosts, const union cm_address *address)
+{
+    return hosts->first_outside && address->family == AF_INET &&
+           !((be32toh(address->ip4.sin_addr.s_addr) ^ hosts->first_outside) & hosts->outside_netmask);
+}
+
 static int bind_source(struct cm_id *id, const union cm_address *source, const union cm_address *destination)
 {
     union cm_address any = {0};
@@ -158,6 +164,13 @@ int cm_resolve_address(struct cm_id *id, const union cm_address *source, const u
         id->resolve_by_ns = clock_now_ns(id->cm->emu->clock) + timeout_ms * NS_PER_MS;
         id->resolver.fire = find_neighbour;
         find_neighbour(&id->resolver);
+    } else if (is_on_gateway_subnet(hosts, destination) && source_interface(id)) {
+        /* The gateway asks for its MAC address when the first packet comes. */
+        send_from(id, source_interface(id));
+        id->route.dgid =
+            (union ibv_gid){.global.interface_id =
+                                htobe64(UINT64_C(0xffff) << 32 | be32toh(destination->ip4.sin_addr.s_addr))};
+        finish_address(id, 0);
     } else if (destination->family == AF_INET && IN_MULTICAST(be32toh(destination->ip4.sin_addr.s_addr)) &&
                source_interface(id)) {
         /* This only picks the device for a join. */

@@ -128,13 +128,13 @@ static void fill_hosts(struct host_table *table, const struct topology *topology
     }
 }
 
-static void attach_to_port(struct emu *emu, struct host_interface *interface)
+static void attach_to_port(struct emu *emu, const struct host_table *table, struct host_interface *interface)
 {
     /* Flags and a QP number, and then the port's GID. */
     static const uint8_t ipoib_start[4] = {0, 0, 0, 2};
 
     if (emu->options.fabric.roce) {
-        fabric_set_address(emu->fabric, interface->port, interface->address);
+        fabric_set_address(emu->fabric, interface->port, host_address_outside(table, interface->address));
         port_mac(&emu->arena, interface->port, interface->hardware);
         interface->hardware_bytes = 6;
     } else {
@@ -204,6 +204,8 @@ static bool publish(struct hosts *hosts, struct emu *emu, GError **error)
     *hosts->table = (struct host_table){
         .network = (127U << 24) + first * BLOCK_ADDRESSES,
         .netmask = ~(plane_addresses - 1),
+        .first_outside = options->gateway.first_address,
+        .outside_netmask = options->gateway.netmask,
         .host_count = topology->host_count,
         .interface_count = interface_count,
         .mtu_bytes = options->fabric.roce ? 9000 : (128U << options->fabric.mtu) - IPOIB_HEADER_BYTES,
@@ -214,7 +216,7 @@ static bool publish(struct hosts *hosts, struct emu *emu, GError **error)
     for (uint32_t host = 0; options->trunk.part_count && host < topology->host_count; host++)
         hosts->table->hosts[host].part = (uint16_t)part_of_host(topology, options->trunk.parts, host);
     for (uint32_t i = 0; i < interface_count; i++)
-        attach_to_port(emu, (struct host_interface *)&host_table_interfaces(hosts->table)[i]);
+        attach_to_port(emu, hosts->table, (struct host_interface *)&host_table_interfaces(hosts->table)[i]);
     return !options->folder || copy_to_file(hosts, options->folder, bytes, error);
 }
 

@@ -39,6 +39,13 @@ static void take_out_hcas(struct emu *emu)
         fabric_node(&emu->arena, node)->removed = emu->topology->nodes[node].kind == TOPO_ADAPTER;
 }
 
+static bool reach_outside(struct emu *emu, GError **error)
+{
+    if (emu->options.gateway.device && !(emu->gateway = gateway_new(emu, error)))
+        return false;
+    return !emu->options.trunk.part_count || (emu->trunk = trunk_new(emu, error));
+}
+
 static bool start_management(struct emu *emu, GError **error)
 {
     emu->agents = agents_new(emu);
@@ -78,8 +85,7 @@ struct emu *emu_new(const struct topology *topology, const struct emu_options *o
         take_out_hcas(emu);
     emu->server = open_capture(emu, error) ? server_new(emu, error) : NULL;
     emu->hosts = emu->server ? hosts_new(emu, error) : NULL;
-    if (!emu->hosts || (options->trunk.part_count && !(emu->trunk = trunk_new(emu, error))) ||
-        !start_management(emu, error)) {
+    if (!emu->hosts || !reach_outside(emu, error) || !start_management(emu, error)) {
         emu_free(emu);
         return NULL;
     }
@@ -111,6 +117,7 @@ void emu_free(struct emu *emu)
     g_clear_pointer(&emu->sm, sm_free);
     g_clear_pointer(&emu->mad, mad_layer_free);
     g_clear_pointer(&emu->agents, agents_free);
+    g_clear_pointer(&emu->gateway, gateway_free);
     g_clear_pointer(&emu->trunk, trunk_free);
     g_clear_pointer(&emu->hosts, hosts_free);
     g_clear_pointer(&emu->server, server_free);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "emu/lanai/model.h"
+#include "emu/trunk/gateway.h"
 #include "emu/trunk/trunk.h"
 #include "fabric/ib/fabric.h"
 
@@ -9,6 +10,7 @@ struct emu_options {
     struct fabric_options fabric;
     struct nic_list nics;
     struct trunk_options trunk;
+    struct gateway_options gateway;
     bool builtin_sm;
     const char *partitions; /* The built-in manager's partitions.conf, or NULL. */
     bool virtual_time;      /* The clock is not the wall's, so a capture's times start at 0. */
@@ -29,7 +31,8 @@ struct emu {
     struct fabric *fabric;
     struct server *server;
     struct hosts *hosts;
-    struct trunk *trunk; /* NULL if the whole fabric is ours. */
+    struct trunk *trunk;     /* NULL if the whole fabric is ours. */
+    struct gateway *gateway; /* Or NULL. */
     struct agents *agents;
     struct mad_layer *mad;
     struct sm *sm; /* NULL with no built-in manager. */

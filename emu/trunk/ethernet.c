@@ -3,25 +3,14 @@
  * our session, and closes when the peer's changes or it falls silent; then we take a new one, so it closes
  * too.
  */
-#include "emu/trunk/dpdk/port.h"
+#include "emu/trunk/poller.h"
 #include "emu/trunk/private.h"
-#include "fabric/base/input_error.h"
 #include "fabric/trunk/stream.h"
 
-#include <dlfcn.h>
-#include <sched.h>
 #include <unistd.h>
 
-#define HEARTBEAT_NS (100 * NS_PER_MS)
 #define SILENCE_NS (5 * NS_PER_S)
 #define DRAIN_NS NS_PER_S
-/* A port cannot wake us. It is polled without rest for this long after data, and then once a tick. */
-#define SPIN_NS (300 * NS_PER_US)
-
-enum {
-    TICK_MS = 1,
-    BURSTS_PER_TURN = 4,
-};
 
 struct peer {
     struct stream stream; /* Has rings while the channel is open. */
@@ -32,13 +21,10 @@ struct peer {
 };
 
 struct ethernet {
-    uv_timer_t tick;
-    uv_idle_t *spin;
+    struct poller poller;
     struct carrier carrier;
     struct trunk *trunk;
-    const struct dpdk_port *port;
-    struct dpdk_port_facts facts;
-    uint64_t now_ns, data_ns, heartbeat_ns;
+    uint64_t now_ns, heartbeat_ns;
     struct peer peers[];
 };
 
@@ -58,13 +44,13 @@ static void send_segment(struct ethernet *ethernet, const struct segment *segmen
     uint8_t header[SEGMENT_HEADER_BYTES];
 
     segment_encode(segment, header);
-    ethernet->port->send(header, sizeof(header), segment->bytes, segment->length);
+    ethernet->poller.port->send(header, sizeof(header), segment->bytes, segment->length);
 }
 
 static void transmit(struct ethernet *ethernet, unsigned part)
 {
     struct peer *peer = &ethernet->peers[part];
-    size_t max_bytes = ethernet->facts.max_frame_bytes - SEGMENT_HEADER_BYTES;
+    size_t max_bytes = ethernet->poller.facts.max_frame_bytes - SEGMENT_HEADER_BYTES;
 
     if (part == ethernet->trunk->options->part || (!peer->stream.out && !peer->owes_greeting))
         return;
@@ -74,7 +60,7 @@ static void transmit(struct ethernet *ethernet, unsigned part)
                               .from_session = peer->own_session,
                               .to_session = peer->session};
     memcpy(segment.destination, peer->mac, sizeof(peer->mac));
-    memcpy(segment.source, ethernet->facts.mac, sizeof(segment.source));
+    memcpy(segment.source, ethernet->poller.facts.mac, sizeof(segment.source));
     if (peer->stream.out) {
         peer->stream.out->header->reader_awake = 0;
         peer->stream.owes_answer |= peer->owes_greeting;
@@ -125,12 +111,12 @@ static void take_frame(void *context, const uint8_t *frame, size_t length)
         stream_receive(&peer->stream, &segment);
     peer->has_news = true;
     if (segment.length)
-        ethernet->data_ns = ethernet->now_ns;
+        poller_note_data(&ethernet->poller);
 }
 
 static void beat(struct ethernet *ethernet)
 {
-    bool up = ethernet->port->tend();
+    bool up = ethernet->poller.port->tend();
 
     ethernet->heartbeat_ns = ethernet->now_ns;
     for (unsigned part = 0; part < ethernet->trunk->options->part_count; part++) {
@@ -144,58 +130,35 @@ static void beat(struct ethernet *ethernet)
     }
 }
 
-/* Returns whether any frame came. */
-static bool turn(struct ethernet *ethernet)
+static bool turn(struct poller *poller)
 {
-    unsigned bursts = 0;
+    struct ethernet *ethernet = container_of(poller, struct ethernet, poller);
 
     server_sync_clock(ethernet->trunk->emu->server);
     ethernet->now_ns = uv_hrtime();
-    while (bursts < BURSTS_PER_TURN && ethernet->port->receive(take_frame, ethernet))
-        bursts++;
-    if (ethernet->now_ns - ethernet->heartbeat_ns >= HEARTBEAT_NS)
+    bool any = poller_receive(poller, take_frame, ethernet);
+    if (ethernet->now_ns - ethernet->heartbeat_ns >= POLLER_TEND_NS)
         beat(ethernet);
     for (unsigned part = 0; part < ethernet->trunk->options->part_count; part++)
         transmit(ethernet, part);
-    ethernet->port->flush();
+    ethernet->poller.port->flush();
     for (unsigned part = 0; part < ethernet->trunk->options->part_count; part++) {
         if (ethernet->peers[part].has_news)
             channel_read(ethernet->trunk, part);
         ethernet->peers[part].has_news = false;
     }
-    return bursts;
-}
-
-static void on_spin(uv_idle_t *spin)
-{
-    struct ethernet *ethernet = spin->data;
-
-    if (turn(ethernet))
-        return;
-    if (ethernet->now_ns - ethernet->data_ns > SPIN_NS)
-        uv_idle_stop(spin);
-    else
-        sched_yield();
-}
-
-static void on_tick(uv_timer_t *tick)
-{
-    struct ethernet *ethernet = container_of(tick, struct ethernet, tick);
-
-    turn(ethernet);
-    if (ethernet->data_ns == ethernet->now_ns)
-        uv_idle_start(ethernet->spin, on_spin);
+    return any;
 }
 
 static void kick(struct carrier *carrier, unsigned part)
 {
     struct ethernet *ethernet = container_of(carrier, struct ethernet, carrier);
 
-    ethernet->now_ns = ethernet->data_ns = uv_hrtime();
+    ethernet->now_ns = uv_hrtime();
     if (ethernet->peers[part].stream.out)
         transmit(ethernet, part);
-    ethernet->port->flush();
-    uv_idle_start(ethernet->spin, on_spin);
+    ethernet->poller.port->flush();
+    poller_note_data(&ethernet->poller);
 }
 
 static void drain(struct carrier *carrier)
@@ -207,8 +170,8 @@ static void drain(struct carrier *carrier)
         const struct stream *stream = &ethernet->peers[part].stream;
 
         while (stream->out && !stream_is_drained(stream) && uv_hrtime() < deadline_ns)
-            if (!turn(ethernet))
-                g_usleep(TICK_MS * 1000);
+            if (!turn(&ethernet->poller))
+                g_usleep(POLLER_TICK_MS * 1000);
     }
 }
 
@@ -222,57 +185,20 @@ static void ethernet_free(struct carrier *carrier)
         ethernet->peers[part].owes_greeting = true;
         transmit(ethernet, part);
     }
-    ethernet->port->close();
-    trunk_close_handle(ethernet->spin);
-    trunk_close_handle(&ethernet->tick);
-}
-
-static const struct dpdk_port *load_module(GError **error)
-{
-    g_autofree char *program = g_file_read_link("/proc/self/exe", NULL);
-    g_autofree char *path = g_canonicalize_filename("../../lib/" DPDK_MODULE, program);
-    void *module = dlopen(path, RTLD_NOW | RTLD_GLOBAL);
-    const struct dpdk_port *port = module ? dlsym(module, DPDK_SYMBOL) : NULL;
-
-    if (!port)
-        (void)input_error(error, "a DPDK trunk needs DPDK: install libdpdk-dev and build again (%s)",
-                          dlerror());
-    return port;
-}
-
-static const char *usual_remedy(const char *device)
-{
-    if (g_str_has_prefix(device, "net_memif"))
-        return "give one end role=server, and both a socket=PATH that no other server has";
-    if (g_str_has_prefix(device, "net_af_packet"))
-        return "it needs iface=NAME of an interface that is up, and root or CAP_NET_RAW";
-    if (g_str_has_prefix(device, "net_"))
-        return "check the device's name and arguments, and that its driver is installed";
-    return "a card needs huge pages, and most must be bound to vfio-pci with dpdk-devbind.py";
+    poller_close(&ethernet->poller);
+    g_free(ethernet);
 }
 
 struct carrier *ethernet_carrier_new(struct trunk *trunk, GError **error)
 {
     const struct trunk_options *options = trunk->options;
-    const struct dpdk_port *port = load_module(error);
-    struct dpdk_port_facts facts = {0};
-
-    if (!port)
-        return NULL;
-    if (!port->open(options->address, trunk->emu->options.folder, &facts)) {
-        (void)input_error(error, "cannot open the DPDK port %s: %s (%s)", options->address, facts.reason,
-                          usual_remedy(options->address));
-        return NULL;
-    }
-
     struct ethernet *ethernet = g_malloc(sizeof(*ethernet) + options->part_count * sizeof(struct peer));
-    *ethernet =
-        (struct ethernet){.spin = g_new(uv_idle_t, 1), {kick, drain, ethernet_free}, trunk, port, facts};
+
+    *ethernet = (struct ethernet){{turn}, {kick, drain, ethernet_free}, trunk};
     for (unsigned part = 0; part < options->part_count; part++)
         forget_peer(&ethernet->peers[part]);
-    uv_idle_init(server_loop(trunk->emu->server), ethernet->spin);
-    ethernet->spin->data = ethernet;
-    uv_timer_init(server_loop(trunk->emu->server), &ethernet->tick);
-    uv_timer_start(&ethernet->tick, on_tick, 0, TICK_MS);
-    return &ethernet->carrier;
+    if (poller_open(&ethernet->poller, trunk->emu, options->address, error))
+        return &ethernet->carrier;
+    g_free(ethernet);
+    return NULL;
 }

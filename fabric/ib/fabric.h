@@ -127,6 +127,17 @@ uint32_t fabric_find_gid(struct fabric *fabric, const uint8_t gid[16]);
 /* Gives a RoCE port its IPv4-mapped GID. The address is in host byte order. */
 void fabric_set_address(struct fabric *fabric, uint32_t port, uint32_t ipv4);
 
+/* Caller-owned: the way from a RoCE fabric to the addresses of an IPv4 subnet that none of its ports has. */
+struct fabric_gateway {
+    uint32_t port; /* Packets for them go to this end port, and theirs are sent from it. */
+    uint32_t network, netmask;
+    /* Borrows the packet. */
+    void (*forward)(struct fabric_gateway *gateway, const struct packet *packet);
+};
+
+void fabric_use_gateway(struct fabric *fabric, struct fabric_gateway *gateway);
+bool fabric_is_outside(struct fabric *fabric, const uint8_t gid[16]);
+
 /*
  * Links. These tell the observers, for both ends of the cable. A link trains in no time, to the best width
  * and speed that both ends have enabled, and then stands in Init.

@@ -2,6 +2,7 @@
  * What ports and switches do with a packet. The checks have no effects, so that tracing a path and moving a
  * packet cannot disagree. Routers, raw packets and a switch's default ports are not modelled.
  */
+#include "fabric/base/bytes.h"
 #include "fabric/capture/capture.h"
 #include "fabric/ib/private.h"
 #include "fabric/ib/wire.h"
@@ -90,6 +91,24 @@ static inline enum loss route(struct fabric *fabric, const struct port_info *inp
     return *number == input->number ? LOSS_ROUTED_BACK : LOSS_NONE;
 }
 
+void fabric_use_gateway(struct fabric *fabric, struct fabric_gateway *gateway)
+{
+    fabric->gateway = gateway;
+}
+
+bool fabric_is_outside(struct fabric *fabric, const uint8_t gid[16])
+{
+    const struct fabric_gateway *gateway = fabric->gateway;
+
+    return gateway && gid_is_ipv4(gid) && (load_be(&gid[12], 4) & gateway->netmask) == gateway->network &&
+           fabric_find_gid(fabric, gid) == IB_NONE;
+}
+
+static uint32_t roce_destination(struct fabric *fabric, const uint8_t gid[16])
+{
+    return fabric_is_outside(fabric, gid) ? fabric->gateway->port : fabric_find_gid(fabric, gid);
+}
+
 /* Fills in the LIDs and the VL. DLID stays 0 if the GID is nobody's. */
 static void address(struct fabric *fabric, uint32_t port, struct headers *headers)
 {
@@ -101,7 +120,7 @@ static void address(struct fabric *fabric, uint32_t port, struct headers *header
         headers->slid = roce_lid(fabric->roce, port);
         headers->dlid = gid_is_multicast(headers->grh.dgid)
                             ? LID_MULTICAST_FIRST
-                            : roce_lid(fabric->roce, fabric_find_gid(fabric, headers->grh.dgid));
+                            : roce_lid(fabric->roce, roce_destination(fabric, headers->grh.dgid));
         return;
     }
     if (headers->slid != LID_PERMISSIVE && is_end_port(fabric, port))
@@ -129,9 +148,15 @@ static uint32_t deliver(struct fabric *fabric, uint32_t port, struct packet *pac
     }
     /* One that has come back was counted as it left. */
     if (!management && packet->transit.hop_count &&
-        (!packet->headers.crossed_trunk || fabric->ports[packet->source_port].foreign)) {
+        (!packet->headers.crossed_trunk || !fabric->border || fabric->ports[packet->source_port].foreign)) {
         fabric->totals.packets++;
         fabric->totals.wire_bytes += packet->transit.wire_bytes;
+    }
+    if (fabric->gateway && fabric_is_outside(fabric, packet->headers.grh.dgid)) {
+        fabric->gateway->forward(fabric->gateway, packet);
+        if (endpoint && endpoint->left)
+            endpoint->left(endpoint, packet);
+        endpoint = NULL;
     }
     if (endpoint)
         endpoint->receive(endpoint, port, packet);
@@ -278,7 +303,7 @@ void fabric_send(struct fabric *fabric, uint32_t port, struct packet *packet)
     packet->source_port = port;
     packet->transit.port = IB_NONE;
     packet->transit.hop_count = 0;
-    headers->crossed_trunk = false;
+    headers->crossed_trunk = fabric->gateway && fabric_is_outside(fabric, headers->grh.sgid);
     packet->transit.wire_bytes = (uint16_t)headers_wire_bytes(headers, fabric->roce, packet->payload_bytes);
 
     bool local = loops_back(fabric, port, headers);
@@ -320,7 +345,8 @@ bool fabric_trace(struct fabric *fabric, uint32_t port, const struct headers *gi
     path->slid = headers.slid;
     path->mtu = fabric->ports[port].mtu;
     path->hop_count = 0;
-    if (fabric->timed || fabric->capture || !headers.dlid || headers.dlid >= LID_MULTICAST_FIRST)
+    if (fabric->timed || fabric->capture || !headers.dlid || headers.dlid >= LID_MULTICAST_FIRST ||
+        fabric_is_outside(fabric, headers.grh.dgid))
         return false;
     if (loops_back(fabric, port, &headers))
         return true;

@@ -82,7 +82,8 @@ struct fabric {
     struct timed *timed; /* NULL unless wires take time. */
     struct roce *roce;   /* NULL on InfiniBand. */
 
-    struct border *border; /* NULL with no trunk. */
+    struct border *border;          /* NULL with no trunk. */
+    struct fabric_gateway *gateway; /* Or NULL. */
     bool congested;
     bool absent_parts[MAX_PARTS];
 };

@@ -13,3 +13,9 @@ endforeach()
 # Trunks reserve no addresses, so two may meet on one TCP port.
 set_tests_properties(trunk-traffic trunk-faults trunk-staying trunk-options trunk-shm trunk-memif PROPERTIES
                      RESOURCE_LOCK trunk-addresses)
+
+add_script(trunk-gateway gateway.sh)
+add_script(trunk-soft-roce soft_roce.sh)
+set_tests_properties(trunk-soft-roce PROPERTIES TIMEOUT 450)
+label_tests(trunk trunk-gateway trunk-soft-roce)
+label_tests(uncounted trunk-soft-roce)

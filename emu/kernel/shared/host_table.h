@@ -42,6 +42,8 @@ struct host_entry {
 
 struct host_table {
     uint32_t network, netmask; /* Interface N has address network + N + 1. */
+    /* With a gateway, interface N is known outside as first_outside + N. Otherwise these are 0. */
+    uint32_t first_outside, outside_netmask;
     uint32_t host_count, interface_count;
     uint32_t mtu_bytes; /* Of the ibN. */
     bool roce;
@@ -86,6 +88,22 @@ static inline const struct host_interface *host_interface_by_address(const struc
     uint32_t index = address - table->network - 1;
 
     return index < table->interface_count ? &host_table_interfaces(table)[index] : NULL;
+}
+
+/* The address in an interface's GID, given its own. Any other address stays as it is. */
+static inline uint32_t host_address_outside(const struct host_table *table, uint32_t address)
+{
+    uint32_t index = address - table->network - 1;
+
+    return table->first_outside && index < table->interface_count ? table->first_outside + index : address;
+}
+
+/* The inverse. */
+static inline uint32_t host_address_inside(const struct host_table *table, uint32_t address)
+{
+    uint32_t index = address - table->first_outside;
+
+    return table->first_outside && index < table->interface_count ? table->network + 1 + index : address;
 }
 
 /* The host's interface on this port, or NULL. */

@@ -48,6 +48,8 @@ void plan_free(struct run_plan *plan)
     g_free(plan->seed.input);
     g_free(plan->seed.scenario);
     g_free(plan->emu.trunk.address);
+    g_free(plan->emu.gateway.host);
+    g_free(plan->emu.gateway.device);
     g_strfreev(plan->named_parts);
     g_free(plan->name);
     g_free(plan->folder);
@@ -234,6 +236,11 @@ static bool set_trunk(struct run_plan *plan, const char *value, GError **error)
     return trunk_parse(value, &plan->emu.trunk, error);
 }
 
+static bool set_gateway(struct run_plan *plan, const char *value, GError **error)
+{
+    return gateway_parse(value, &plan->emu.gateway, error);
+}
+
 static bool add_part(struct run_plan *plan, const char *value, GError **error)
 {
     unsigned count = plan->named_parts ? g_strv_length(plan->named_parts) : 0;
@@ -267,6 +274,8 @@ const struct plan_option plan_options[] = {
     {"trunk", "PART/PARTS:TRUNK", "Be one part of the fabric, joined to the rest by shm:NAME or dpdk:DEVICE",
      set_trunk},
     {"part", "NAME,...", "With a trunk: the switches and hosts of the next part; may be repeated", add_part},
+    {"gateway", "HOST:ADDRESS/BITS:DEVICE", "Join a RoCE fabric, at that host's port, to a DPDK port",
+     set_gateway},
     {"timeout", "DURATION", "Stop after this long by the wall clock, with status 124", set_timeout},
     {"grace", "DURATION", "How long other commands may outlast the run's end (2s)", set_grace},
     {"quiet", NULL, "Print no summary", set_quiet},

@@ -1,0 +1,95 @@
+#include "emu/trunk/poller.h"
+
+#include "emu/trunk/private.h"
+#include "fabric/base/input_error.h"
+
+#include <dlfcn.h>
+#include <sched.h>
+
+#define SPIN_NS (300 * NS_PER_US)
+
+enum {
+    BURSTS_PER_TURN = 4
+};
+
+static void on_spin(uv_idle_t *spin)
+{
+    struct poller *poller = spin->data;
+
+    if (poller->turn(poller))
+        return;
+    if (uv_hrtime() - poller->data_ns > SPIN_NS)
+        uv_idle_stop(spin);
+    else
+        sched_yield();
+}
+
+static void on_tick(uv_timer_t *tick)
+{
+    struct poller *poller = tick->data;
+
+    poller->turn(poller);
+}
+
+void poller_note_data(struct poller *poller)
+{
+    poller->data_ns = uv_hrtime();
+    uv_idle_start(poller->spin, on_spin);
+}
+
+bool poller_receive(struct poller *poller, void (*take)(void *context, const uint8_t *frame, size_t length),
+                    void *context)
+{
+    unsigned bursts = 0;
+
+    while (bursts < BURSTS_PER_TURN && poller->port->receive(take, context))
+        bursts++;
+    return bursts;
+}
+
+static const struct dpdk_port *load_module(GError **error)
+{
+    g_autofree char *program = g_file_read_link("/proc/self/exe", NULL);
+    g_autofree char *path = g_canonicalize_filename("../../lib/" DPDK_MODULE, program);
+    void *module = dlopen(path, RTLD_NOW | RTLD_GLOBAL);
+    const struct dpdk_port *port = module ? dlsym(module, DPDK_SYMBOL) : NULL;
+
+    if (!port)
+        (void)input_error(error, "DPDK is missing: install libdpdk-dev and build again (%s)", dlerror());
+    return port;
+}
+
+static const char *usual_remedy(const char *device)
+{
+    if (g_str_has_prefix(device, "net_memif"))
+        return "give one end role=server, and both a socket=PATH that no other server has";
+    if (g_str_has_prefix(device, "net_af_packet"))
+        return "it needs iface=NAME of an interface that is up, and root or CAP_NET_RAW";
+    if (g_str_has_prefix(device, "net_"))
+        return "check the device's name and arguments, and that its driver is installed";
+    return "a card needs huge pages, and most must be bound to vfio-pci with dpdk-devbind.py";
+}
+
+bool poller_open(struct poller *poller, struct emu *emu, const char *device, GError **error)
+{
+    poller->port = load_module(error);
+    if (!poller->port)
+        return false;
+    if (!poller->port->open(device, emu->options.folder, &poller->facts))
+        return input_error(error, "cannot open the DPDK port %s: %s (%s)", device, poller->facts.reason,
+                           usual_remedy(device));
+    poller->tick = g_new(uv_timer_t, 1);
+    poller->spin = g_new(uv_idle_t, 1);
+    uv_timer_init(server_loop(emu->server), poller->tick);
+    uv_idle_init(server_loop(emu->server), poller->spin);
+    poller->tick->data = poller->spin->data = poller;
+    uv_timer_start(poller->tick, on_tick, 0, POLLER_TICK_MS);
+    return true;
+}
+
+void poller_close(struct poller *poller)
+{
+    poller->port->close();
+    trunk_close_handle(poller->spin);
+    trunk_close_handle(poller->tick);
+}

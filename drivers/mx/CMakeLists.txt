@@ -3,6 +3,6 @@ add_mcp(mx_mcp SOURCES ${mcp_sources})
 
 sources_in(sources .)
 add_driver(myriexpress SOURCES ${sources} MCP mx_mcp)
-foreach(library myriexpress myriexpress_static)
+foreach(library myriexpress myriexpress_static myriexpress-hw myriexpress-hw_static)
   target_include_directories(${library} INTERFACE include)
 endforeach()

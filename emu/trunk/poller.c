@@ -55,19 +55,8 @@ static const struct dpdk_port *load_module(GError **error)
     const struct dpdk_port *port = module ? dlsym(module, DPDK_SYMBOL) : NULL;
 
     if (!port)
-        (void)input_error(error, "DPDK is missing: install libdpdk-dev and build again (%s)", dlerror());
+        (void)input_error(error, DPDK_MISSING " (%s)", dlerror());
     return port;
-}
-
-static const char *usual_remedy(const char *device)
-{
-    if (g_str_has_prefix(device, "net_memif"))
-        return "give one end role=server, and both a socket=PATH that no other server has";
-    if (g_str_has_prefix(device, "net_af_packet"))
-        return "it needs iface=NAME of an interface that is up, and root or CAP_NET_RAW";
-    if (g_str_has_prefix(device, "net_"))
-        return "check the device's name and arguments, and that its driver is installed";
-    return "a card needs huge pages, and most must be bound to vfio-pci with dpdk-devbind.py";
 }
 
 bool poller_open(struct poller *poller, struct emu *emu, const char *device, GError **error)
@@ -76,8 +65,7 @@ bool poller_open(struct poller *poller, struct emu *emu, const char *device, GEr
     if (!poller->port)
         return false;
     if (!poller->port->open(device, emu->options.folder, &poller->facts))
-        return input_error(error, "cannot open the DPDK port %s: %s (%s)", device, poller->facts.reason,
-                           usual_remedy(device));
+        return input_error(error, "%s", poller->facts.reason);
     poller->tick = g_new(uv_timer_t, 1);
     poller->spin = g_new(uv_idle_t, 1);
     uv_timer_init(server_loop(emu->server), poller->tick);

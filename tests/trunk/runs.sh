@@ -9,7 +9,8 @@ pingpong=(-- ibv_rc_pingpong -e -c -n 100 ::: @node15 ibv_rc_pingpong -e -c -n 1
 
 test_traffic() {
     need mckey rping ibv_ud_pingpong
-    everywhere 0 "${tree[@]}" "${pingpong[@]}"
+    everywhere 0 "${tree[@]}" --pcap run.pcap --report run.html "${pingpong[@]}"
+    [[ -s run.pcap && -s run.1.pcap && -s run.html && -s run.1.html ]] || fail "a part has no files of its own"
     expect_match '^node0: 100 iters' out0
     expect_match '^node15: 100 iters' out1
     expect_no_match 'invalid|lost|has gone'

@@ -36,7 +36,7 @@ void built_in_provider(char path[PATH_MAX])
     dladdr(GetProcessHeap(), &library);
     const char *slash = strrchr(library.dli_fname, '/');
 
-    snprintf(path, PATH_MAX, "%.*slibndprov-mx.so", slash ? (int)(slash + 1 - library.dli_fname) : 0,
+    snprintf(path, PATH_MAX, "%.*s" BUILT_IN_PROVIDER, slash ? (int)(slash + 1 - library.dli_fname) : 0,
              library.dli_fname);
 }
 

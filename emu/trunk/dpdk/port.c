@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 enum {
-    BURST_FRAMES = 32,
     QUEUE_FRAMES = 512,
     POOL_FRAMES = 2047,
     POOL_CACHE_FRAMES = 128,
@@ -24,7 +23,7 @@ static struct {
     bool is_usable, holds_events;
     sem_t events_held, events_released;
     struct rte_mempool *pool;
-    struct rte_mbuf *queued[BURST_FRAMES];
+    struct rte_mbuf *queued[DPDK_BURST_FRAMES];
     uint16_t queued_count;
     char log[200]; /* DPDK's first errors. */
 } port;
@@ -51,7 +50,8 @@ static int start_eal(const char *device, const char *folder)
     cpu_set_t processors;
 
     sched_getaffinity(0, sizeof(processors), &processors);
-    g_setenv("RUNTIME_DIRECTORY", folder, true);
+    if (folder)
+        g_setenv("RUNTIME_DIRECTORY", folder, true);
     rte_openlog_stream(fopencookie(NULL, "w", (cookie_io_functions_t){.write = on_log}));
     int result = rte_eal_init((int)G_N_ELEMENTS(words) - (is_virtual ? 0 : 4), words) < 0 ? -rte_errno : 0;
     if (old_folder)
@@ -111,6 +111,17 @@ static int set_up(const char *device, struct dpdk_port_facts *facts)
     return port.is_memif_client ? 0 : result;
 }
 
+static const char *usual_remedy(const char *device)
+{
+    if (g_str_has_prefix(device, "net_memif"))
+        return "give one end role=server, and both a socket=PATH that no other server has";
+    if (g_str_has_prefix(device, "net_af_packet"))
+        return "it needs iface=NAME of an interface that is up, and root or CAP_NET_RAW";
+    if (g_str_has_prefix(device, "net_"))
+        return "check the device's name and arguments, and that its driver is installed";
+    return "a card needs huge pages, and most must be bound to vfio-pci with dpdk-devbind.py";
+}
+
 static bool port_open(const char *device, const char *folder, struct dpdk_port_facts *facts)
 {
     int result = start_eal(device, folder);
@@ -118,7 +129,8 @@ static bool port_open(const char *device, const char *folder, struct dpdk_port_f
     if (!result)
         result = set_up(device, facts);
     if (result)
-        g_strlcpy(facts->reason, port.log[0] ? port.log : rte_strerror(-result), sizeof(facts->reason));
+        g_snprintf(facts->reason, sizeof(facts->reason), "cannot open the DPDK port %s: %s (%s)", device,
+                   port.log[0] ? port.log : rte_strerror(-result), usual_remedy(device));
     return !result;
 }
 
@@ -193,14 +205,14 @@ static void port_send(const void *header, size_t header_bytes, const void *body,
     if (body_bytes)
         memcpy(after_header, body, body_bytes);
     port.queued[port.queued_count++] = frame;
-    if (port.queued_count == BURST_FRAMES)
+    if (port.queued_count == DPDK_BURST_FRAMES)
         port_flush();
 }
 
 static unsigned port_receive(void (*take)(void *context, const uint8_t *frame, size_t length), void *context)
 {
-    struct rte_mbuf *frames[BURST_FRAMES];
-    unsigned count = port.is_usable ? rte_eth_rx_burst(port.id, 0, frames, BURST_FRAMES) : 0;
+    struct rte_mbuf *frames[DPDK_BURST_FRAMES];
+    unsigned count = port.is_usable ? rte_eth_rx_burst(port.id, 0, frames, DPDK_BURST_FRAMES) : 0;
 
     for (unsigned i = 0; i < count; i++)
         take(context, rte_pktmbuf_mtod(frames[i], const uint8_t *), rte_pktmbuf_data_len(frames[i]));

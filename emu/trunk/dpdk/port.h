@@ -7,15 +7,21 @@
 
 #define DPDK_MODULE "libfauxband-dpdk.so"
 #define DPDK_SYMBOL "fauxband_dpdk_port"
+#define DPDK_MISSING "DPDK is missing: install libdpdk-dev and build again"
+
+enum {
+    DPDK_BURST_FRAMES = 32
+};
 
 struct dpdk_port_facts {
     uint8_t mac[6];
     size_t max_frame_bytes; /* Without the frame check sequence. */
-    char reason[256];       /* Why it could not be opened, in DPDK's words. */
+    char reason[512];       /* Why it could not be opened, in DPDK's words, and the usual remedy. */
 };
 
 struct dpdk_port {
-    /* `device` is a virtual device or a PCI address, with its arguments. DPDK keeps its files in `folder`. */
+    /* `device` is a virtual device or a PCI address, with its arguments. DPDK keeps its files in `folder`, if
+     * that is given. */
     bool (*open)(const char *device, const char *folder, struct dpdk_port_facts *facts);
     void (*close)(void);
     /* Call it now and then: it reconnects a port that has lost its peer. Returns whether the link is up. */

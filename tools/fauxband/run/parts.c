@@ -59,6 +59,17 @@ bool parts_prepare(struct run *run, GError **error)
     return run->trunk.parts;
 }
 
+char *parts_own_file(const struct run *run, const char *path)
+{
+    if (!path || !run->trunk.part)
+        return g_strdup(path);
+
+    const char *dot = strrchr(path, '.');
+    if (!dot || strchr(dot, '/'))
+        dot = path + strlen(path);
+    return g_strdup_printf("%.*s.%u%s", (int)(dot - path), path, run->trunk.part, dot);
+}
+
 void parts_tell(struct command *command)
 {
     struct run *run = command->run;

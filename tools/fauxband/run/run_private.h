@@ -104,6 +104,8 @@ void gate_cancel(struct run *run);
 
 /* parts.c. Only the last two need a trunk. */
 bool parts_prepare(struct run *run, GError **error);
+/* A copy of the path of an output file, or NULL. Part 2 writes "run.2.pcap" for "run.pcap". */
+char *parts_own_file(const struct run *run, const char *path);
 bool command_is_elsewhere(const struct command *command);
 /* Tells the other parts if a command of ours is ready, or has ended. */
 void parts_tell(struct command *command);

@@ -318,14 +318,17 @@ static int conclude(struct run *run)
 int run_serve(struct run *run)
 {
     struct emu_options options = run->plan->emu;
+    g_autofree char *pcap_path = parts_own_file(run, options.pcap_path);
+    g_autofree char *report_path = parts_own_file(run, run->plan->report);
     GError *error = NULL;
 
     options.folder = run->folder.path;
     options.trunk = run->trunk;
+    options.pcap_path = pcap_path;
     if (!environment_prepare(run->plan, run->folder.path, &error) ||
         !(run->emu = emu_new(run->topology, &options, &error)) || !seed_begin(run, &error) ||
         !add_faults(run, &error) ||
-        (run->plan->report && !(run->page = page_open(run->plan->report, run->emu, &error)))) {
+        (report_path && !(run->page = page_open(report_path, run->emu, &error)))) {
         g_clear_pointer(&run->emu, emu_free);
         folder_remove(&run->folder);
         return refuse_error(error);

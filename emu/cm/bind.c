@@ -292,14 +292,26 @@ static bool takes_request(const struct cm_id *listener, uint32_t port, const uni
     return same_address(bound, address);
 }
 
-struct cm_id *cm_find_listener(struct cm *cm, uint32_t port, uint64_t service_id,
-                               const union cm_address *address)
+static GList *owners_of(struct cm *cm, uint32_t port, uint64_t service_id)
 {
     uint64_t key =
         binding_key(cm_adapter(cm, port)->host, (uint16_t)(service_id >> 16), (uint16_t)service_id);
     const struct cm_binding *binding = service_id >> 32 ? NULL : find_binding(cm, key);
 
-    for (GList *link = binding ? binding->owners.head : NULL; link; link = link->next) {
+    return binding ? binding->owners.head : NULL;
+}
+
+bool cm_may_listen_soon(struct cm *cm, uint32_t port, uint64_t service_id)
+{
+    const GList *owners = owners_of(cm, port, service_id);
+
+    return owners && !owners->next && ((const struct cm_id *)owners->data)->state == ID_ADDRESS_BOUND;
+}
+
+struct cm_id *cm_find_listener(struct cm *cm, uint32_t port, uint64_t service_id,
+                               const union cm_address *address)
+{
+    for (GList *link = owners_of(cm, port, service_id); link; link = link->next) {
         struct cm_id *id = link->data;
         if (id->state == ID_LISTEN && takes_request(id, port, address))
             return id;

@@ -140,6 +140,7 @@ struct cm *cm_new(struct emu *emu)
 void cm_free(struct cm *cm)
 {
     assert(cm->free_handles->len == cm->ids->len);
+    cm_drop_early_requests(cm);
     mad_unregister(&cm->agent);
     g_ptr_array_unref(cm->ids);
     g_array_unref(cm->free_handles);

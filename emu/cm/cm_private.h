@@ -27,6 +27,7 @@ struct cm {
     GHashTable *by_local_id;
     GHashTable *by_remote_id, *by_remote_qpn; /* Keyed by struct cm_peer. */
     uint32_t last_local_id;
+    GQueue early_requests;
 };
 
 struct cm_channel {
@@ -215,6 +216,8 @@ GHashTable *cm_bindings_new(void);
 int cm_bind(struct cm_id *id, const union cm_address *address);
 void cm_unbind(struct cm_id *id);
 int cm_listen(struct cm_id *id, uint32_t backlog);
+/* Whether the service's port is bound, but by nothing that listens or connects yet. */
+bool cm_may_listen_soon(struct cm *cm, uint32_t port, uint64_t service_id);
 /* `address` is the IP address that was asked for, if the request has one. */
 struct cm_id *cm_find_listener(struct cm *cm, uint32_t port, uint64_t service_id,
                                const union cm_address *address);
@@ -283,6 +286,8 @@ void cm_send_mra(struct cm_id *id, enum cm_subject subject);
 /* request.c, receive.c */
 
 void cm_receive(struct mad_agent *agent, const struct mad *mad);
+void cm_receive_req_when_due(struct cm *cm, const struct mad_address *from, const struct cm_message *request);
+void cm_drop_early_requests(struct cm *cm);
 void cm_receive_req(struct cm *cm, const struct mad_address *from, const struct cm_message *request);
 void cm_receive_sidr_req(struct cm *cm, const struct mad_address *from, const struct cm_message *request);
 /* If the message's QP is in another connection, rejects the message and ends that connection. */

@@ -190,7 +190,7 @@ void cm_receive(struct mad_agent *agent, const struct mad *mad)
     if (host == TOPO_NONE || !cm_message_decode(mad->data, &message))
         return;
     if (message.attribute == UMAD_CM_ATTR_REQ)
-        cm_receive_req(cm, from, &message);
+        cm_receive_req_when_due(cm, from, &message);
     else if (message.attribute == UMAD_CM_ATTR_SIDR_REQ)
         cm_receive_sidr_req(cm, from, &message);
     else if ((id = find_addressee(cm, host, &message)))

@@ -8,6 +8,7 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+#include <valgrind/valgrind.h>
 
 union fd_control {
     struct cmsghdr header;
@@ -30,9 +31,12 @@ static inline ssize_t message_send(int socket, struct iovec parts[2], const int 
         control.header.cmsg_type = SCM_RIGHTS;
         memcpy(control.bytes + CMSG_LEN(0), fds, fd_count * sizeof(int));
     }
+    /* The structs in a call have padding, which a guest under Valgrind must not be blamed for. */
+    VALGRIND_DISABLE_ERROR_REPORTING;
     do
         sent = syscall(SYS_sendmsg, socket, &message, flags | MSG_NOSIGNAL);
     while (sent < 0 && errno == EINTR);
+    VALGRIND_ENABLE_ERROR_REPORTING;
     return sent < 0 ? -errno : sent;
 }
 

@@ -100,6 +100,21 @@ static void a_rejection_has_a_reason_and_private_data(void **state)
     expect(active, RDMA_CM_EVENT_REJECTED, REJECTED_NO_SERVICE);
 }
 
+static void a_request_may_come_between_bind_and_listen(void **state)
+{
+    struct rdma_cm_id *listener = new_id(passive, RDMA_PS_TCP);
+    struct rdma_conn_param request = parameters(NULL, 0);
+
+    assert_int_equal(rdma_bind_addr(listener, ADDRESS("node0", 4001)), 0);
+    assert_int_equal(rdma_connect(route_to("node0", 4001, RDMA_PS_TCP), &request), 0);
+    expect(active, RDMA_CM_EVENT_REJECTED, REJECTED_NO_SERVICE);
+
+    assert_int_equal(rdma_connect(route_to("node0", 4001, RDMA_PS_TCP), &request), 0);
+    assert_false(is_readable(active, 2));
+    assert_int_equal(rdma_listen(listener, 1), 0);
+    expect(passive, RDMA_CM_EVENT_CONNECT_REQUEST, 0);
+}
+
 static void a_reply_can_be_rejected_too(void **state)
 {
     struct pair pair = request_pair();
@@ -245,6 +260,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         CM_TEST(each_side_gets_the_others_parameters),
         CM_TEST(private_data_past_the_limit_is_refused),
+        CM_TEST(a_request_may_come_between_bind_and_listen),
         CM_TEST(a_rejection_has_a_reason_and_private_data),
         CM_TEST(a_reply_can_be_rejected_too),
         CM_TEST(a_qp_that_is_still_connected_is_stale),

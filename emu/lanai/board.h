@@ -47,6 +47,8 @@ struct board {
     GQueue arrivals;  /* Packets that came by the fabric. */
     unsigned on_wire; /* Packets that have yet to leave the port. */
     char *last_loss;
+    unsigned part; /* The instance that runs it. In any other it stays in reset. */
+    bool says_stop;
 
     struct timer publishing;
     GQueue unpublished;
@@ -78,6 +80,11 @@ struct attachment {
     struct board *board; /* NULL unless it is attached. */
     unsigned client;
 };
+
+static inline bool board_is_ours(const struct board *board)
+{
+    return board->part == board->lanais->emu->options.trunk.part;
+}
 
 /* supervise.c: running cards in the server. */
 

@@ -3,6 +3,7 @@
 #include "fabric/base/input_error.h"
 #include "fabric/ethernet/ethernet.h"
 #include "fabric/myrinet/myrinet.h"
+#include "fabric/trunk/parts.h"
 
 #include <string.h>
 
@@ -45,6 +46,9 @@ static bool add_card(struct lanais *lanais, unsigned nic, uint32_t host, uint32_
         return false;
     lan_wiring(plane->lan)[port].card = index;
     lanais->boards[index] = (struct board){lanais, plane, card, arena_at(arena, card->state), host};
+    if (lanais->emu->trunk)
+        lanais->boards[index].part =
+            part_of_host(lanais->emu->topology, lanais->emu->options.trunk.parts, host);
     board_init(&lanais->boards[index]);
     lanais->table->count++;
     return true;
@@ -81,7 +85,9 @@ static bool add_plane(struct lanais *lanais, unsigned nic, GError **error)
                                   &plane->endpoint,
                                   plane->model->info.link_mbit_per_s,
                                   emu->options.fabric.timed,
-                                  emu->options.fabric.seed + nic};
+                                  emu->options.fabric.seed + nic,
+                                  emu->options.trunk.parts,
+                                  emu->options.trunk.part};
     plane->lan =
         plane->model->info.medium == LANAI_ETHERNET ? ethernet_new(&options) : myrinet_new(&options, error);
     return plane->lan;
@@ -139,6 +145,12 @@ void lanais_free(struct lanais *lanais)
     g_ptr_array_unref(lanais->firmwares);
     g_free(lanais->boards);
     g_free(lanais);
+}
+
+void lanais_set_absent(struct lanais *lanais, unsigned part, bool absent)
+{
+    for (unsigned nic = 0; nic < lanais->emu->options.nics.count; nic++)
+        lan_set_absent(lanais->planes[nic].lan, part, absent);
 }
 
 void lanais_add_totals(const struct lanais *lanais, struct fabric_totals *totals)

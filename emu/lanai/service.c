@@ -73,8 +73,8 @@ static void load_idle_cards(struct plane *plane, const struct firmware *firmware
         char why[LANAI_TEXT_BYTES];
         struct card_run run;
 
-        if (board->plane != plane || board->firmware == firmware || count_clients(board->card) ||
-            !board_enter(board, &run))
+        if (board->plane != plane || !board_is_ours(board) || board->firmware == firmware ||
+            count_clients(board->card) || !board_enter(board, &run))
             continue;
         board_load(board, &run, firmware, why);
         board_leave(board, &run);

@@ -29,6 +29,24 @@ static bool on_ethernet(const struct board *board)
     return board->card->info.medium == LANAI_ETHERNET;
 }
 
+static void say_stop(struct board *board, bool stop)
+{
+    struct trunk *trunk = board->lanais->emu->trunk;
+
+    lan_stop(board->plane->lan, board->card->port, stop);
+    if (trunk && board->says_stop != stop)
+        trunk_share_stop(trunk, board->card->index, stop);
+    board->says_stop = stop;
+}
+
+bool lanais_note_stop(struct lanais *lanais, unsigned part, uint32_t card, bool stop)
+{
+    if (card >= lanais->table->count || lanais->boards[card].part != part)
+        return false;
+    lan_stop(lanais->boards[card].plane->lan, lanais->boards[card].card->port, stop);
+    return true;
+}
+
 static struct lanai_packet *add_arrival(struct board *board, const uint8_t *bytes, uint32_t length,
                                         bool management)
 {
@@ -38,7 +56,7 @@ static struct lanai_packet *add_arrival(struct board *board, const uint8_t *byte
     memcpy(arrival->bytes, bytes, length);
     g_queue_push_tail(&board->arrivals, arrival);
     if (board->arrivals.length >= STOP_ARRIVALS)
-        lan_stop(board->plane->lan, board->card->port, true);
+        say_stop(board, true);
     board_visit_in(board, 0);
     return &arrival->packet;
 }
@@ -49,7 +67,7 @@ void board_receive(struct board *board, struct card_run *run)
 
     run->mcp->receive(&run->lanai, &arrival->packet);
     if (board->arrivals.length < STOP_ARRIVALS / 2)
-        lan_stop(board->plane->lan, board->card->port, false);
+        say_stop(board, false);
 }
 
 /* A crossbar knows the CRC-8 only, so a scout that it has filled in has no other guard. */
@@ -74,11 +92,17 @@ static void receive_myrinet(struct board *board, const struct lan_packet *wire)
         packet->status = LANAI_PACKET_BAD_CRC32;
 }
 
+static bool is_addressed_to(const struct board *board, const struct lan_packet *wire)
+{
+    return !on_ethernet(board) || wire->bytes[0] & 1 ||
+           memcmp(wire->bytes, board->card->info.mac, ETHER_ADDR_LEN) == 0;
+}
+
 static void receive_ethernet(struct board *board, const struct lan_packet *wire)
 {
     const uint8_t *to = wire->bytes;
 
-    if (!(to[0] & 1) && memcmp(to, board->card->info.mac, ETHER_ADDR_LEN) != 0)
+    if (!is_addressed_to(board, wire))
         return;
     struct lanai_packet *packet =
         add_arrival(board, wire->bytes + ADDRESSES_BYTES, wire->length - ADDRESSES_BYTES, wire->management);
@@ -99,6 +123,10 @@ static void on_receive(struct lan_endpoint *endpoint, uint32_t port, const struc
 {
     struct board *board = board_at(endpoint, port);
 
+    if (!board_is_ours(board) && is_addressed_to(board, wire))
+        trunk_send_frame(board->lanais->emu->trunk, board->part,
+                         &(struct trunk_frame){board->card->index, wire->management, wire->syndrome},
+                         wire->bytes, wire->length);
     if (!board->firmware)
         return;
     if (board->arrivals.length >= MAX_ARRIVALS)
@@ -109,6 +137,23 @@ static void on_receive(struct lan_endpoint *endpoint, uint32_t port, const struc
         receive_ethernet(board, wire);
     else
         receive_myrinet(board, wire);
+}
+
+bool lanais_receive(struct lanais *lanais, const struct trunk_frame *frame, const uint8_t *bytes,
+                    size_t length)
+{
+    uint8_t copy[CARD_MAX_PACKET_BYTES + LANAI_MAX_ROUTE + CRC32_BYTES];
+    struct board *board = frame->card < lanais->table->count ? &lanais->boards[frame->card] : NULL;
+
+    if (!board || !board_is_ours(board) || length > sizeof(copy) ||
+        (on_ethernet(board) &&
+         (length < ADDRESSES_BYTES || length > ADDRESSES_BYTES + CARD_MAX_PACKET_BYTES)))
+        return false;
+    memcpy(copy, bytes, length);
+    on_receive(&board->plane->endpoint, board->card->port,
+               &(struct lan_packet){copy, (uint32_t)length, .management = frame->management,
+                                    .syndrome = (uint8_t)frame->syndrome});
+    return true;
 }
 
 static void on_sent(struct lan_endpoint *endpoint, uint32_t port)

@@ -76,7 +76,8 @@ static bool send_one(struct trunk *trunk, struct channel *channel, struct messag
                      const void *head, size_t head_bytes, const void *body)
 {
     if ((!channel->joined && header.kind != MESSAGE_HELLO) ||
-        (header.kind == MESSAGE_PACKET && channel->backlog->len > BACKLOG_MAX_BYTES))
+        ((header.kind == MESSAGE_PACKET || header.kind == MESSAGE_FRAME) &&
+         channel->backlog->len > BACKLOG_MAX_BYTES))
         return false;
 
     uint8_t *at = reserve(trunk, channel, padded_bytes(header.length));

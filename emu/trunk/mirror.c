@@ -1,4 +1,5 @@
 /* The fabric's side of a trunk: packets, and the news that keeps the other parts' shadows of ours true. */
+#include "emu/lanai/lanai.h"
 #include "emu/sm/sm.h"
 #include "emu/trunk/private.h"
 #include "fabric/fault/faults.h"
@@ -154,6 +155,17 @@ void trunk_share_manager(struct trunk *trunk, uint32_t port, bool runs)
     send_flag(trunk, EVERY_PART, MESSAGE_MANAGER, port, runs);
 }
 
+void trunk_send_frame(struct trunk *trunk, unsigned part, const struct trunk_frame *frame,
+                      const uint8_t *bytes, size_t length)
+{
+    trunk_send(trunk, part, MESSAGE_FRAME, frame, sizeof(*frame), bytes, length);
+}
+
+void trunk_share_stop(struct trunk *trunk, uint32_t card, bool stop)
+{
+    send_flag(trunk, EVERY_PART, MESSAGE_STOP, card, stop);
+}
+
 void trunk_share_fault(struct trunk *trunk, const struct fault *fault)
 {
     trunk_send(trunk, EVERY_PART, MESSAGE_FAULT_ADDED, NULL, 0, fault->text, strlen(fault->text));
@@ -211,6 +223,9 @@ static bool receive_flag(struct mirror *mirror, struct message *message)
 
     if (!message_take(message, &flag, sizeof(flag)))
         return false;
+    if (message->kind == MESSAGE_STOP)
+        return mirror->emu->lanais &&
+               lanais_note_stop(mirror->emu->lanais, message->part, flag.port, flag.value);
     if (message->kind == MESSAGE_CORRUPT)
         return border_count_corrupt(mirror->emu->fabric, flag.port);
     if (!owns(mirror, message->part, flag.port))
@@ -229,17 +244,22 @@ bool mirror_receive(struct mirror *mirror, struct message *message)
 {
     struct fabric *fabric = mirror->emu->fabric;
     struct border_packet packet;
+    struct trunk_frame frame;
     g_autofree char *cause = NULL;
 
     switch (message->kind) {
     case MESSAGE_PACKET:
         return message_take(message, &packet, sizeof(packet)) && packet.payload_bytes == message->length &&
                border_receive(fabric, message->part, &packet, message->bytes);
+    case MESSAGE_FRAME:
+        return mirror->emu->lanais && message_take(message, &frame, sizeof(frame)) &&
+               lanais_receive(mirror->emu->lanais, &frame, message->bytes, message->length);
     case MESSAGE_LOSS:
         if (!message_take(message, &packet, sizeof(packet)))
             return false;
         cause = message_text(message);
         return border_note_loss(fabric, &packet, cause);
+    case MESSAGE_STOP:
     case MESSAGE_CORRUPT:
     case MESSAGE_LINK:
     case MESSAGE_MANAGER:
@@ -257,9 +277,16 @@ bool mirror_receive(struct mirror *mirror, struct message *message)
     }
 }
 
+static void set_absent(struct mirror *mirror, unsigned part, bool absent)
+{
+    border_set_absent(mirror->emu->fabric, part, absent);
+    if (mirror->emu->lanais)
+        lanais_set_absent(mirror->emu->lanais, part, absent);
+}
+
 void mirror_part_joined(struct mirror *mirror, unsigned part)
 {
-    border_set_absent(mirror->emu->fabric, part, false);
+    set_absent(mirror, part, false);
     for (uint32_t port = 0; mirror->trunk->started && port < mirror->emu->topology->port_count; port++) {
         if (port_at(mirror, port)->foreign)
             continue;
@@ -273,7 +300,7 @@ void mirror_part_joined(struct mirror *mirror, unsigned part)
 
 void mirror_part_left(struct mirror *mirror, unsigned part)
 {
-    border_set_absent(mirror->emu->fabric, part, true);
+    set_absent(mirror, part, true);
     for (uint32_t port = 0; port < mirror->emu->topology->port_count; port++)
         if (owns(mirror, part, port))
             set_manager(mirror, port, false);

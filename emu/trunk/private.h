@@ -13,6 +13,8 @@ enum message_kind {
     MESSAGE_NEWS,
     /* mirror.c */
     MESSAGE_PACKET,
+    MESSAGE_FRAME,
+    MESSAGE_STOP,
     MESSAGE_LOSS,
     MESSAGE_CORRUPT,
     MESSAGE_LINK,
@@ -93,7 +95,7 @@ void channel_read(struct trunk *trunk, unsigned part);
 void channels_init(struct trunk *trunk);
 void channels_clear(struct trunk *trunk);
 void channels_flush(struct trunk *trunk);
-/* Only a packet is ever refused, when the backlog is very long. A NULL body stands for zeroes. */
+/* Only a packet or a frame is ever refused, when the backlog is very long. A NULL body stands for zeroes. */
 bool trunk_send(struct trunk *trunk, unsigned part, enum message_kind kind, const void *head,
                 size_t head_bytes, const void *body, size_t body_bytes);
 

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 /* Raise it with any change to a message. */
-#define PROTOCOL "1"
+#define PROTOCOL "2"
 
 /* Texts, padded with zeroes. The version stands first in every version. */
 struct hello {

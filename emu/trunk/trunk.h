@@ -69,6 +69,17 @@ void trunk_share_fault(struct trunk *trunk, const struct fault *fault);
 /* A program on a port of ours has begun or ceased to be a subnet manager. */
 void trunk_share_manager(struct trunk *trunk, uint32_t port, bool runs);
 
+/* A Myrinet packet or an Ethernet frame, as it reaches a card of another part. */
+struct trunk_frame {
+    uint32_t card;
+    uint16_t management, syndrome;
+};
+
+void trunk_send_frame(struct trunk *trunk, unsigned part, const struct trunk_frame *frame,
+                      const uint8_t *bytes, size_t length);
+/* A card of ours says STOP, or GO. */
+void trunk_share_stop(struct trunk *trunk, uint32_t card, bool stop);
+
 /* Serves NET_TUNNEL. */
 int trunk_open_tunnel(struct trunk *trunk, const struct request *request);
 

@@ -3,6 +3,19 @@
 #include <assert.h>
 #include <string.h>
 
+static unsigned part_of(const struct lan *lan, uint32_t port)
+{
+    const struct lan_options *options = &lan->options;
+
+    return options->parts && port != TOPO_NONE ? options->parts[options->topology->ports[port].node]
+                                               : options->part;
+}
+
+static bool lacks_part(const struct lan *lan, uint32_t port, uint32_t peer)
+{
+    return lan->absent_parts[part_of(lan, port)] || lan->absent_parts[part_of(lan, peer)];
+}
+
 static void read_link(struct lan *lan, uint32_t port)
 {
     struct link_condition link = network_link(&lan->network, port);
@@ -13,8 +26,10 @@ static void read_link(struct lan *lan, uint32_t port)
     if (link.rate.lanes && planned->rate.lanes)
         mbit_per_s = mbit_per_s * link_rate_bits_per_s(link.rate) / link_rate_bits_per_s(planned->rate);
     lan->channels[port].mbit_per_s = (uint32_t)MAX(mbit_per_s, 1);
-    lan->wiring[port].clean = !link.watched && !lan->options.timed && !lan->options.capture;
-    lan->wiring[port].peer = link.cut ? LAN_NONE : link.peer;
+    lan->wiring[port].clean = !link.watched && !lan->options.timed && !lan->options.capture &&
+                              part_of(lan, port) == lan->options.part &&
+                              part_of(lan, link.peer) == lan->options.part;
+    lan->wiring[port].peer = link.cut || lacks_part(lan, port, link.peer) ? LAN_NONE : link.peer;
 }
 
 static void on_link_changed(struct network *network, uint32_t port)
@@ -192,6 +207,20 @@ unsigned lan_backlog(const struct lan *lan, uint32_t port)
     return lan->channels[port].waiting.length + lan->channels[port].busy;
 }
 
+void lan_set_absent(struct lan *lan, unsigned part, bool absent)
+{
+    if (lan->absent_parts[part] == absent)
+        return;
+    lan->absent_parts[part] = absent;
+    for (uint32_t port = 0; port < lan->options.topology->port_count; port++) {
+        read_link(lan, port);
+        if (part_of(lan, port) == part)
+            lan_stop(lan, port, false);
+    }
+    if (lan->medium->rewired)
+        lan->medium->rewired(lan);
+}
+
 void lan_stop(struct lan *lan, uint32_t port, bool stop)
 {
     struct channel *channel = &lan->channels[port];
@@ -243,6 +272,10 @@ bool flight_cross(struct flight *flight, bool *corrupted)
 
     if (!link.cut && link.peer == TOPO_NONE) {
         flight_report(flight, "which has no cable");
+        return false;
+    }
+    if (!link.cut && lacks_part(lan, flight->port, link.peer)) {
+        flight_report(flight, "down because the instance at one end of its cable has gone");
         return false;
     }
     if (!link.cut && link.watched)

@@ -40,6 +40,9 @@ struct lan_options {
     uint32_t link_mbit_per_s;
     bool timed; /* Otherwise a wire takes no time. */
     uint64_t seed;
+    /* With a trunk: each node's part, and ours. Our cards' packets cross the whole network here. */
+    const uint8_t *parts;
+    unsigned part;
 };
 
 /* myrinet_new() and ethernet_new() make one. */
@@ -54,6 +57,9 @@ void lan_send(struct lan *lan, uint32_t port, struct lan_packet *packet);
 
 /* How many packets have yet to leave this port. */
 unsigned lan_backlog(const struct lan *lan, uint32_t port);
+
+/* The cables to a part that is absent are down. */
+void lan_set_absent(struct lan *lan, unsigned part, bool absent);
 
 /* The card at `port` says STOP, or GO again: no further packet starts to arrive meanwhile. */
 void lan_stop(struct lan *lan, uint32_t port, bool stop);

@@ -4,6 +4,7 @@
 #include "fabric/base/rng.h"
 #include "fabric/fault/network.h"
 #include "fabric/lan/lan.h"
+#include "fabric/trunk/parts.h"
 
 /* A route's 24 crossbars, and the sender's own link. */
 enum {
@@ -57,6 +58,7 @@ struct lan {
     struct channel *channels;
     GQueue flights;
     struct rng rng;
+    bool absent_parts[MAX_PARTS];
     void *state; /* The medium's. */
 };
 

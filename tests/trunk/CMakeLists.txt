@@ -1,7 +1,7 @@
 add_suite(trunk SOURCES trunk_test.c LIBRARIES fabric)
 label_tests(trunk trunk)
 
-foreach(group traffic faults staying options)
+foreach(group traffic faults myrinet staying options)
   add_script(trunk-${group} runs.sh ${group})
   label_tests(trunk trunk-${group})
 endforeach()
@@ -11,7 +11,7 @@ foreach(carrier shm memif af_packet)
   label_tests(uncounted trunk-${carrier})
 endforeach()
 # Trunks reserve no addresses, so two may meet on one TCP port.
-set_tests_properties(trunk-traffic trunk-faults trunk-staying trunk-options trunk-shm trunk-memif PROPERTIES
+set_tests_properties(trunk-traffic trunk-faults trunk-myrinet trunk-staying trunk-options trunk-shm trunk-memif PROPERTIES
                      RESOURCE_LOCK trunk-addresses)
 
 add_script(trunk-gateway gateway.sh)

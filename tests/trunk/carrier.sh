@@ -4,7 +4,7 @@ CARRIER=$1
 # shellcheck source=tests/trunk/lib.sh
 . "$(dirname "$0")/lib.sh"
 need opensm ib_write_bw rping ibv_rc_pingpong ibnetdiscover pgrep ss
-tree=(--topology 'fat-tree:16,radix=8' --sm none)
+tree=(--topology 'fat-tree:16,radix=8' --sm none --nic 'hca,myri10g')
 export OSM_TMP_DIR=$PWD OSM_CACHE_DIR=$PWD
 
 all_links_active() {
@@ -32,6 +32,11 @@ on 1 node15 rping -s -V -C 5 -S 20000 &
 eventually on 0 node0 rping -c -v -V -C 5 -S 20000 -a node15 >out 2>err
 wait $!
 expect_match 'rdma-ping-4:'
+
+on 1 node15 mx_pingpong >/dev/null &
+eventually on 0 node0 mx_pingpong -d node15:0 -E 300000 -M 8 -N 5 -V >out 2>err
+wait $!
+expect_match '^ *262144 '
 
 # The far port's counters are read across the trunk.
 run on 0 node0 perfquery -x "$(on 1 node15 cat /sys/class/infiniband/mlx5_0/ports/1/lid)"

@@ -34,7 +34,7 @@ client() {
     kill "$SERVER" 2>/dev/null || true
     wait "$SERVER" || true
 }
-at_exit 'kill $SERVER 2>/dev/null; tail server out err'
+at_exit "kill \$SERVER 2>/dev/null; tail server out err"
 
 expect_status 1 mx_pingpong-hw
 expect_match 'set FAUXBAND_DPDK_PORT'

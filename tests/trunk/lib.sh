@@ -72,7 +72,7 @@ on() {
 
 # reports PART REGEX: whether the part's status matches.
 reports() {
-    fauxband status --name "$NAME-$1" >status
+    fauxband status --name "$NAME-$1" >./status
     grep -Eq "$2" status
 }
 

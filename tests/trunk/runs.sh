@@ -40,6 +40,25 @@ test_faults() {
     expect_match 'never fired' err1
 }
 
+test_myrinet() {
+    everywhere 0 --nic lanai9 --topology clos:32 --grace 0 --fault 'drop 1% on node31/P1' -- gm_allsize --slave --size=17 \
+        ::: @node31 gm_allsize --remote-host=node0 --verify --geometric --min-length=0 --size=17 --count=2
+    expect_match '^node31: [1-9][0-9]* messages verified'
+    everywhere 0 --nic myri10g-eth -- mx_pingpong ::: @node3 mx_pingpong -d node0:0 -E 300000 -M 8 -N 5 -V
+    expect_match '^node3: +262144 '
+    everywhere 0 --nic myri10g -- nd_pingpong -s ::: @node3 nd_pingpong -c node0 -N 2 -E 262144
+    expect_match '^node3: All data was correct'
+
+    stay --nic myri10g
+    on 1 node3 mx_pingpong >/dev/null 2>&1 &
+    eventually on 0 node0 mx_pingpong -d node3:0 -E 8 -N 1 >out 2>err
+    wait $!
+    run fauxband down --name "$NAME-1"
+    eventually reports 0 '1 of 2 parts'
+    expect_status 1 on 0 node0 env MX_MAX_RETRIES=1 mx_pingpong -d node3:0 -E 8 -N 1
+    reports 0 'Myrinet packet lost at .* has gone' || fail "the loss has no cause: $(cat status)"
+}
+
 cpu_ticks() {
     awk '{ print $14 + $15 }' "/proc/$(pgrep -P "$(front_of "$1")")/stat"
 }
@@ -75,7 +94,6 @@ test_staying() {
 test_options() {
     expect_refusal 'seed cannot be used with --trunk' instance 0 run --seed 1 -- true
     expect_refusal 'pace cannot be used with --trunk' instance 0 run --pace -- true
-    expect_refusal 'InfiniBand and RoCE only' instance 0 run --nic lanai9 -- true
     expect_refusal "no host or switch 'nosuch'" instance 0 run --part nosuch -- true
     expect_refusal 'node1 is in parts 0 and 1' instance 0 run --part 'node*' --part node1 -- true
     expect_refusal 'part 1 of 2 would be empty' instance 0 run --part leaf0 -- true

@@ -33,6 +33,10 @@ static char *describe_settings(const struct run *run)
         g_file_get_contents(emu->partitions, &partitions, NULL, NULL);
     g_string_printf(text, "%d %d %d\n%s\n", emu->fabric.mtu, emu->fabric.roce, emu->builtin_sm,
                     partitions ? partitions : "");
+    g_string_append_printf(text, "hca %d\n", nics_have_hca(&emu->nics));
+    for (unsigned i = 0; i < emu->nics.count; i++)
+        g_string_append_printf(text, "%s %u\n", emu->nics.cards[i].model->name,
+                               emu->nics.cards[i].sram_bytes);
     for (unsigned i = 0; i < run->plan->faults->len; i++)
         g_string_append_printf(text, "%s\n", (const char *)run->plan->faults->pdata[i]);
     for (unsigned i = 0; i < run->plan->commands->len; i++)
@@ -52,8 +56,6 @@ bool parts_prepare(struct run *run, GError **error)
                                   "clock, so the run would not repeat");
     if (emu->fabric.timed)
         return input_error(error, "--pace cannot be used with --trunk: credits do not cross a trunk");
-    if (emu->nics.count)
-        return input_error(error, "a trunk carries InfiniBand and RoCE only, so --nic must be hca");
     run->trunk.parts = parts_cut(run->topology, run->trunk.part_count, run->plan->named_parts, error);
     run->trunk.settings = describe_settings(run);
     return run->trunk.parts;

@@ -22,3 +22,7 @@ add_script(trunk-soft-roce soft_roce.sh)
 set_tests_properties(trunk-soft-roce PROPERTIES TIMEOUT 450)
 label_tests(trunk trunk-gateway trunk-hardware trunk-soft-roce)
 label_tests(uncounted trunk-soft-roce)
+
+# For tools/bench. It finds the DPDK module as fauxband does, so it stands beside that.
+add_executable(trunk_rate trunk_rate.c)
+target_link_libraries(trunk_rate PRIVATE emu)

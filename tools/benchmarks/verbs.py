@@ -58,7 +58,8 @@ def in_soft_roce_vm(size: int, iterations: int, emulated: bool) -> float:
         raise Unavailable("there is no Soft-RoCE guest to run in")
     pingpong = f"ibv_rc_pingpong -e -s {size} -n {iterations} -m 4096"
     if emulated:
-        script = f"fauxband run -- {pingpong} ::: {pingpong} node0"
+        # The guest is so slow that a server needs more than the second that `run` gives it to listen.
+        script = f"fauxband run -- {pingpong} ::: sh -c 'sleep 5; exec {pingpong} node0'"
     else:
         script = f"{pingpong} -g 1 & sleep 5; {pingpong} -g 1 127.0.0.1; wait"
     with tempfile.TemporaryDirectory() as folder:

@@ -8,7 +8,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -165,25 +164,38 @@ int guest_arm_cq(uint32_t context, uint32_t handle, bool solicited_only)
     return 0;
 }
 
-static bool has_processor_to_spare(void)
+/* The machine's, not ours: a peer that is pinned elsewhere can answer while we spin. */
+static bool has_several_processors(void)
 {
-    static _Atomic int processors;
-    cpu_set_t allowed;
+    static _Atomic long processors;
 
     if (!processors)
-        processors = sched_getaffinity(0, sizeof(allowed), &allowed) ? 1 : CPU_COUNT(&allowed);
+        processors = sysconf(_SC_NPROCESSORS_ONLN);
     return processors > 1;
 }
 
-static void spin_for_event(const struct channel_flags *flags, int fd)
+/* A writer counts its event after writing it, so the readers' count can be ahead. */
+static bool has_event(const struct channel_flags *flags)
 {
-    if (flags->written != flags->read || fauxband_seeded_idle || !has_processor_to_spare() ||
-        syscall(SYS_fcntl, fd, F_GETFL) & O_NONBLOCK)
-        return;
+    return (int32_t)(flags->written - flags->read) > 0;
+}
+
+/* Returns whether a writer handed us a token. */
+static bool spin_for_event(struct channel_flags *flags, uint32_t channel, int fd, struct cq_token *token)
+{
+    uint64_t awaited = channel_awaited(channel);
     unsigned streak = 0;
+
+    if (has_event(flags) || fauxband_seeded_idle || !has_several_processors() ||
+        syscall(SYS_fcntl, fd, F_GETFL) & O_NONBLOCK ||
+        !atomic_compare_exchange_strong(&flags->handoff, &(uint64_t){0}, awaited))
+        return false;
     for (uint64_t start_ns = guest_now_ns();
-         flags->written == flags->read && guest_now_ns() - start_ns < EVENT_SPIN_NS;)
+         flags->handoff == awaited && !has_event(flags) && guest_now_ns() - start_ns < EVENT_SPIN_NS;)
         guest_idle(&streak);
+    uint64_t handed = atomic_exchange(&flags->handoff, 0);
+    *token = (struct cq_token){(uint32_t)handed, (uint32_t)(handed >> 32)};
+    return handed != awaited;
 }
 
 /* After an eviction a token may come twice, or outlive its CQ. */
@@ -209,7 +221,8 @@ int guest_read_channel(uint32_t channel, int fd, uint64_t *user_handle)
     struct cq_token token;
 
     do {
-        spin_for_event(flags, fd);
+        if (spin_for_event(flags, channel, fd, &token))
+            continue;
         ssize_t bytes = __read(fd, &token, sizeof(token));
         if (bytes != sizeof(token))
             return bytes < 0 ? -errno : -EIO;

@@ -99,7 +99,9 @@ static void notify(struct executor *executor, uint32_t slot)
     struct cq_token token = {slot, cq->generation};
     uint32_t channel = cq->channel;
 
-    if (!channel)
+    if (!channel || atomic_compare_exchange_strong(&channel_flags_of(&executor->tables, channel)->handoff,
+                                                   &(uint64_t){channel_awaited(channel)},
+                                                   (uint64_t)token.generation << 32 | slot))
         return;
     struct cached *writer = cache_get(HCA_CHANNEL, channel);
     int saved_errno = errno;

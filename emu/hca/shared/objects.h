@@ -189,10 +189,19 @@ enum {
     CHANNEL_SLOTS = 1 << 10
 };
 
-/* Lets a reader spin with no system call. Channels may share one: it is only a hint. */
+/* Lets a reader spin with no system call. Channels may share one, so the counts are only hints. */
 struct channel_flags {
     alignas(64) _Atomic uint32_t written, read;
+    /* 0, or channel_awaited() while a reader spins, until a writer hands it a token here instead of by the
+     * pipe. */
+    _Atomic uint64_t handoff;
 };
+
+/* No token looks like this, as no CQ has slot 0. */
+static inline uint64_t channel_awaited(uint32_t channel)
+{
+    return (uint64_t)channel << 32;
+}
 
 enum {
     SHARE_SLOTS = 4096

@@ -33,7 +33,7 @@ struct host_interface {
 };
 
 struct host_entry {
-    char name[HOST_NAME_BYTES];
+    _Alignas(struct host_interface) char name[HOST_NAME_BYTES]; /* The interfaces follow the last entry. */
     uint32_t interface_count;
     uint32_t second_interface; /* Index of its ib1, which the rest follow. Host N's ib0 has index N. */
     uint16_t part;             /* The instance of a trunk that has it. */

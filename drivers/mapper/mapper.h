@@ -12,7 +12,7 @@
 #define MAPPER_NO_PEER UINT32_MAX
 
 enum {
-    MAPPER_TIMER = LANAI_TIMERS - 1,
+    MAPPER_TIMER = LANAI_MANAGEMENT_TIMER,
     MAPPER_SELF = 0, /* The first peer is the card itself. It has a route like any other. */
     MAPPER_MAX_PEERS = 4096,
 };

@@ -23,6 +23,7 @@ struct plane {
     struct lanais *lanais;
     const struct card_model *model;
     struct lan *lan;
+    GQueue holders; /* The boards that hold a management packet, oldest first. */
 };
 
 struct board_timer {
@@ -49,6 +50,10 @@ struct board {
     char *last_loss;
     unsigned part; /* The instance that runs it. In any other it stays in reset. */
     bool says_stop;
+
+    unsigned management_arrivals;
+    GList in_holders; /* Its data is NULL while it is not among them. */
+    uint64_t holding_since_ns;
 
     struct timer publishing;
     GQueue unpublished;
@@ -105,6 +110,14 @@ void board_leave(struct board *board, struct card_run *run);
 /* Carries out at once whatever a timed card has yet to publish. */
 void board_publish_all(struct board *board);
 void board_report(struct board *board, const char *text);
+
+/* management.c */
+
+/* Call it when management packets may have entered or left the card's arrivals or outbox. */
+void board_note_management(struct board *board);
+
+/* Whether a management packet would have gone further by now, if the machine were not busy. */
+bool plane_owes_management(struct plane *plane);
 
 /* recover.c */
 

@@ -58,9 +58,14 @@ static void start_requested_timers(struct board *board)
 static void on_mcp_timer(struct timer *timer)
 {
     struct board_timer *expired = container_of(timer, struct board_timer, timer);
+    struct board *board = expired->board;
 
-    expired->board->expired |= 1U << (expired - expired->board->mcp_timers);
-    board_visit_in(expired->board, 0);
+    if (expired == &board->mcp_timers[LANAI_MANAGEMENT_TIMER] && plane_owes_management(board->plane)) {
+        start_by(expired, LOCK_RETRY_NS);
+        return;
+    }
+    board->expired |= 1U << (expired - board->mcp_timers);
+    board_visit_in(board, 0);
 }
 
 bool board_enter(struct board *board, struct card_run *run)
@@ -93,6 +98,7 @@ void board_leave(struct board *board, struct card_run *run)
     lanai_commit(&run->lanai);
     card_drain(run, &board->exits);
     bool writable = board->state->wants_room && card_has_room(run);
+    board_note_management(board);
     card_unlock(board->state);
     start_requested_timers(board);
     if (board->firmware &&
@@ -313,5 +319,5 @@ void board_stop(struct board *board)
     g_queue_clear_full(&board->unpublished, g_free);
     g_queue_clear_full(&board->arrivals, g_free);
     g_clear_pointer(&board->last_loss, g_free);
-    board->expired = 0;
+    board->expired = board->management_arrivals = 0;
 }

@@ -55,6 +55,8 @@ static struct lanai_packet *add_arrival(struct board *board, const uint8_t *byte
     arrival->packet = (struct lanai_packet){arrival->bytes, length, length, .management = management};
     memcpy(arrival->bytes, bytes, length);
     g_queue_push_tail(&board->arrivals, arrival);
+    if (management && !board->management_arrivals++)
+        board_note_management(board);
     if (board->arrivals.length >= STOP_ARRIVALS)
         say_stop(board, true);
     board_visit_in(board, 0);
@@ -65,6 +67,7 @@ void board_receive(struct board *board, struct card_run *run)
 {
     g_autofree struct arrival *arrival = g_queue_pop_head(&board->arrivals);
 
+    board->management_arrivals -= arrival->packet.management;
     run->mcp->receive(&run->lanai, &arrival->packet);
     if (board->arrivals.length < STOP_ARRIVALS / 2)
         say_stop(board, false);

@@ -142,6 +142,7 @@ struct flight *flight_copy(const struct flight *flight)
     *packet = flight->packet;
     packet->bytes = memcpy(copy->storage, flight->packet.bytes, packet->length);
     copy->port = flight->port;
+    copy->delayed = flight->delayed;
     return copy;
 }
 
@@ -205,6 +206,17 @@ void lan_send(struct lan *lan, uint32_t port, struct lan_packet *packet)
 unsigned lan_backlog(const struct lan *lan, uint32_t port)
 {
     return lan->channels[port].waiting.length + lan->channels[port].busy;
+}
+
+bool lan_carries_management(const struct lan *lan)
+{
+    for (const GList *link = lan->flights.head; link; link = link->next) {
+        const struct flight *flight = link->data;
+
+        if (flight->packet.management && !flight->delayed)
+            return true;
+    }
+    return false;
 }
 
 void lan_set_absent(struct lan *lan, unsigned part, bool absent)
@@ -289,6 +301,7 @@ bool flight_cross(struct flight *flight, bool *corrupted)
     *corrupted = verdict.corrupted;
     flight->duplicated |= verdict.duplicated;
     flight->delay_ns += verdict.delay_ns;
+    flight->delayed |= verdict.delay_ns > 0;
     flight->port = link.peer;
     return true;
 }

@@ -58,6 +58,9 @@ void lan_send(struct lan *lan, uint32_t port, struct lan_packet *packet);
 /* How many packets have yet to leave this port. */
 unsigned lan_backlog(const struct lan *lan, uint32_t port);
 
+/* Whether a management packet is on its way that no fault has delayed. */
+bool lan_carries_management(const struct lan *lan);
+
 /* The cables to a part that is absent are down. */
 void lan_set_absent(struct lan *lan, unsigned part, bool absent);
 

@@ -19,6 +19,7 @@ struct flight {
     GList in_lan, in_queue;
     uint32_t port; /* Where its head is. */
     uint64_t delay_ns;
+    bool delayed; /* It has met such a fault, or answers a packet that has. */
     bool duplicated;
     /* On Myrinet: the channels that it holds, and how long its tail takes to pass the slowest. */
     uint32_t held[LAN_MAX_HOPS];

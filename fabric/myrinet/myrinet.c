@@ -100,6 +100,7 @@ static void answer_scout(struct flight *flight, const struct myrinet_scout *scou
     answer->source_port = flight->packet.source_port;
     answer->management = true;
     back->delay_ns = flight->delay_ns;
+    back->delayed = flight->delayed;
     channel_request(back, flight->port);
 }
 

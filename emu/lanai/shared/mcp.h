@@ -23,6 +23,8 @@
 enum {
     LANAI_MAX_CLIENTS = 32,
     LANAI_TIMERS = 3,
+    /* It waits for management packets that are late only because the machine under the card is busy. */
+    LANAI_MANAGEMENT_TIMER = LANAI_TIMERS - 1,
     LANAI_MAX_ROUTE = MYRINET_MAX_ROUTE,
     LANAI_MAC_BYTES = 6,
     LANAI_NAME_BYTES = 64,

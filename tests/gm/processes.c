@@ -1,12 +1,15 @@
 /* Peers in other processes: ones that do not poll, and ones that die. */
 #include "tests/gm/rig.h"
 
+#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
+#include <valgrind/valgrind.h>
 
 enum {
     CHILD_PORT = 6,
@@ -127,9 +130,95 @@ static void a_dead_peers_port_is_closed(void **state)
     assert_int_equal(await(waiting), GM_SEND_TARGET_PORT_CLOSED);
 }
 
+static size_t doomed_length;
+
+static uint8_t *map_registered(struct end *end, size_t length)
+{
+    uint8_t *bytes = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    gm_register_memory(end->port, bytes, length);
+    return bytes;
+}
+
+static void send_to_board_1(struct end *end, uint8_t *bytes, size_t length)
+{
+    gm_send_with_callback(end->port, bytes, gm_min_size_for_length(length), length, LOW, node_of(end, 1), 2,
+                          NULL, NULL);
+}
+
+/* A process that is killed loses its memory a moment before its port closes. This makes that moment last. */
+static uintptr_t send_and_lose_memory(struct end *end)
+{
+    uint8_t *bytes = map_registered(end, doomed_length);
+
+    send_to_board_1(end, memcpy(bytes, filled(end, doomed_length, 5), doomed_length), doomed_length);
+    return (uintptr_t)munmap(bytes, doomed_length);
+}
+
+static void a_dying_senders_message_arrives_whole_or_not_at_all(void **state)
+{
+    static const size_t lengths[] = {2000, 20000};
+
+    for (size_t i = 0; i < sizeof(lengths) / sizeof(*lengths); i++) {
+        unsigned before = b->count;
+        uintptr_t unused;
+
+        doomed_length = lengths[i];
+        pid_t child = spawn(2, send_and_lose_memory, rest, &unused);
+        serve_for_ms(10);
+        provide(b, doomed_length, LOW);
+        serve_for_ms(30);
+        reap(child);
+        await_release(2);
+        if (b->count > before)
+            expect_message(b, before, doomed_length, 5);
+    }
+}
+
+static int stall_pipe[2];
+
+static void stall_and_die(int number)
+{
+    if (write(stall_pipe[1], "", 1) == 1)
+        poll(NULL, 0, 100);
+    raise(SIGKILL);
+}
+
+/* The card's DMA faults in this process, which then keeps the card as if it had lost its processor. */
+static void stall_inside_the_mcp(struct end *end)
+{
+    uint8_t *bytes = map_registered(end, 2000);
+
+    signal(SIGSEGV, stall_and_die);
+    mprotect(bytes, 2000, PROT_NONE);
+    send_to_board_1(end, bytes, 2000);
+    stall_and_die(0);
+}
+
 static uintptr_t find_board_1(struct end *end)
 {
     return node_of(end, 1);
+}
+
+static void a_card_that_is_held_up_stays_in_the_map(void **state)
+{
+    unsigned node = node_of(a, 2), length;
+    uintptr_t unused;
+    char route[32];
+
+    if (RUNNING_ON_VALGRIND)
+        skip();
+    assert_int_equal(pipe(stall_pipe), 0);
+    pid_t child = spawn(2, find_board_1, stall_inside_the_mcp, &unused);
+    assert_int_equal(read(stall_pipe[0], route, 1), 1);
+    /* An unknown name makes it map again. */
+    assert_int_equal(gm_host_name_to_node_id(a->port, "nobody"), GM_NO_SUCH_NODE_ID);
+    gm_status_t status = _gm_get_route(a->port, node, route, &length);
+    reap(child);
+    await_release(2);
+    close(stall_pipe[0]);
+    close(stall_pipe[1]);
+    assert_int_equal(status, GM_SUCCESS);
 }
 
 /* By processor time, so that it comes while the process runs and not while it waits its turn. */
@@ -192,6 +281,8 @@ int test_processes(void)
         GM_TEST(put_and_get_need_no_running_target),
         GM_TEST(a_put_lands_though_neither_end_polls),
         GM_TEST(a_dead_peers_port_is_closed),
+        GM_TEST(a_dying_senders_message_arrives_whole_or_not_at_all),
+        GM_TEST(a_card_that_is_held_up_stays_in_the_map),
         GM_TEST(dying_inside_the_mcp_harms_no_other_port),
     };
 

@@ -7,6 +7,7 @@ add_script(report-browser browser.sh)
 add_script(top top.sh)
 add_script(help help.sh)
 add_script(manual-commands manual_commands.sh README.md docs/ci.md docs/reports.md)
+label_tests(sanitize report top)
 label_tests(uncounted install-prefix install-deb report-browser manual-commands)
 
 # The outside project builds it too. Here it is checked as our other sources are.

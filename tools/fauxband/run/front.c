@@ -153,7 +153,8 @@ int run_execute(const struct run_plan *plan, const struct run_hooks *hooks)
         .plan = plan,
         .hooks = hooks ? hooks : &no_hooks,
         .topology = plan_load_topology(plan, &error),
-        .commands = g_new0(struct command, plan->commands->len),
+        /* Never NULL, even with no command, so that loops can point at its end. */
+        .commands = g_new0(struct command, plan->commands->len + 1),
         .result = {.plan = plan, .commands = g_new0(struct command_result, plan->commands->len)},
         .front = getpid(),
         .front_group = getpgrp(),

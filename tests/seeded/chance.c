@@ -6,7 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <sys/ioctl.h>
 #include <sys/random.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -122,6 +124,12 @@ int main(int argc, char **argv)
     } else if (strcmp(argv[1], "count") == 0) {
         while (!flag)
             work++;
+    } else if (strcmp(argv[1], "urgent") == 0) {
+        int ends[2];
+        return socketpair(AF_UNIX, SOCK_STREAM, 0, ends) || fcntl(ends[0], F_SETOWN, getpid()) ||
+               send(ends[1], "!", 1, MSG_OOB) != 1;
+    } else if (strcmp(argv[1], "sigio") == 0) {
+        return ioctl(STDIN_FILENO, FIOASYNC, &(int){1});
     } else {
         syscall(SYS_io_uring_setup, 0, NULL);
     }

@@ -45,6 +45,13 @@ cmp input out
 printf '%s\n' one two | fauxband run --seed 1 -- cat 2>&1 | cmp first -
 expect_match '^two' first
 
+# Either end of a FIFO waits for the other, also in the run's own folders.
+for folder in "\$TMPDIR" /dev/shm .; do
+    run fauxband run --seed 1 --timeout 20s -- sh -c "fifo=$folder/fifo; mkfifo \$fifo
+        cat \$fifo & sleep 1; echo read >\$fifo; wait; echo written >\$fifo & sleep 1; cat \$fifo"
+    expect_equal "$(xargs <out)" 'read written'
+done
+
 # Runs do not share names.
 run fauxband run --seed 1 -- sh -c "mkdir /dev/shm/taken \$TMPDIR/taken && cat /proc/\$\$/comm"
 expect_equal "$(cat out)" sh
@@ -74,6 +81,8 @@ expect_stop() {
     expect_no_match digest
 }
 expect_stop 'makes the system call io_uring_setup' -- seeded_chance io_uring
+expect_stop 'sends urgent data' -- seeded_chance urgent
+expect_stop 'asks for SIGIO' -- seeded_chance sigio
 expect_stop 'without a call.* at seeded_chance\+0x' --compute-limit 50ms -- seeded_chance count
 expect_stop 'is linked statically' -- ldconfig --version
 expect_stop 'runs .*ldconfig, which is linked statically' -- sh -c 'ldconfig --version; true'

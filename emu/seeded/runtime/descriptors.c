@@ -206,13 +206,19 @@ long sys_fcntl(struct call *call)
             SYS_fcntl, {call->arg[0], command == F_SETLKW ? F_SETLK : F_OFD_SETLK, call->arg[2]}});
     if (command == F_SETFL && call->arg[2] & O_ASYNC)
         refuse("asks for SIGIO");
+    /* An owner gets only SIGIO and SIGURG, which are refused. The kernel would take its id for a real one. */
+    if (command == F_SETOWN || command == F_SETOWN_EX)
+        return kernel(SYS_fcntl, call->arg[0], F_SETOWN, 0);
     return pass(call);
 }
 
 long sys_ioctl(struct call *call)
 {
-    long result = pass(call);
+    unsigned request = (unsigned)call->arg[1];
 
+    if (request == FIOASYNC && *(const int *)call->arg[2])
+        refuse("asks for SIGIO");
+    long result = pass(call);
     if (result != -ENOTTY || !socket_family(call->arg[0]))
         return result;
     /* Only a real Internet socket can be asked about interfaces. */

@@ -245,6 +245,8 @@ static long send_message(struct call *call, struct msghdr message, int flags)
             ((const struct call_header *)message.msg_iov->iov_base)->service != SERVICE_HCA;
         return call_server(&real, pass);
     }
+    if (flags & MSG_OOB)
+        refuse("sends urgent data");
     bool is_datagram = message.msg_name && socket_family(call->arg[0]);
     if (message.msg_name) {
         long bytes = address_to_reach(call->arg[0], message.msg_name, message.msg_namelen, &destination);

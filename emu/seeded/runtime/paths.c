@@ -129,7 +129,7 @@ long sys_open(struct call *call)
     }
     if (flags & (O_NONBLOCK | O_DIRECTORY | O_PATH | O_EXCL) ||
         kernel(SYS_newfstatat, folder, path, &status, 0) || !S_ISFIFO(status.st_mode) ||
-        below(path, "/proc") || below(path, "/dev"))
+        below(path, "/proc") || (below(path, "/dev") && !below(path, world->folder)))
         return pass(call);
     call->consequence = CALL_EVENT;
     return open_fifo(folder, path, flags);

@@ -166,7 +166,7 @@ static void publish(struct hca *hca, const struct intent *intent, struct hca_cq 
 {
     for (uint32_t i = 0; i < MIN(intent->publication_count, INTENT_COMPLETIONS); i++) {
         const struct publication *publication = &intent->publications[i];
-        if (publication->cq == cq->object.handle)
+        if (publication->cq == cq->object.handle && publication->has_entry)
             cq_entry_publish(cq_entry_at(&hca->tables, cq->shared, publication->position), publication);
     }
 }

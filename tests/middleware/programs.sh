@@ -66,6 +66,8 @@ test_ucx() {
             ucx_perftest node0 -d mlx5_0:1 -x $transport -t am_bw -D bcopy -s 1000 -n 200 -w 10
     done
     crosses $((20 * 1000000)) ucx_perftest ::: ucx_perftest node0 -t tag_bw -s 1000000 -n 20 -w 2
+    # It sleeps without polling again after it has armed its CQs.
+    crosses $((2 * 2000 * 8)) ucx_perftest ::: ucx_perftest node0 -t tag_lat -n 2000 -w 10 -E sleep
 }
 
 test_libfabric() {

@@ -130,12 +130,14 @@ int guest_poll_cq(uint32_t handle, int count, struct ibv_wc *wcs)
     if (!executor)
         return -EIO;
     const struct cq *cq = &executor->tables.cqs[handle % CQ_SLOTS];
+    struct cq_flags *flags = &executor->tables.cq_flags[handle % CQ_SLOTS];
     if (count <= 0)
         return 0;
     if (polls.caught_up && polls.fruitful_since_post > STREAM_POLLS && !fauxband_seeded_idle)
         let_sender_get_ahead();
     polls.caught_up = false;
     if (cq_ring_is_empty(&executor->tables, cq)) {
+        atomic_store_explicit(&flags->seen_empty, true, memory_order_relaxed);
         if (atomic_load_explicit(help_wanted_of(&executor->tables, executor->process), memory_order_relaxed))
             guest_help_copy(executor);
         else
@@ -143,10 +145,10 @@ int guest_poll_cq(uint32_t handle, int count, struct ibv_wc *wcs)
         return 0;
     }
     polls.empty_streak = 0;
-    _Atomic bool *polling = &executor->tables.cq_flags[handle % CQ_SLOTS].polling;
-    guest_lock(polling);
+    guest_lock(&flags->polling);
     unsigned taken = cq_ring_poll(executor, cq, (unsigned)count, wcs);
-    guest_unlock(polling);
+    atomic_store_explicit(&flags->seen_empty, taken < (unsigned)count, memory_order_relaxed);
+    guest_unlock(&flags->polling);
     polls.fruitful_since_post++;
     polls.caught_up = taken < (unsigned)count || cq_ring_is_empty(&executor->tables, cq);
     return (int)taken;
@@ -161,6 +163,13 @@ int guest_arm_cq(uint32_t context, uint32_t handle, bool solicited_only)
     if (handle >= CQ_SLOTS || executor->tables.cqs[handle].context != context)
         return -EINVAL;
     cq_ring_arm(executor, &executor->tables.cqs[handle], solicited_only ? ARM_SOLICITED : ARM_ANY);
+    /*
+     * ConnectX adapters raise the event for a completion that came between a poll and the arming, and UCX
+     * sleeps on that. The verbs do not promise it, so a seeded run leaves the race for explore to find.
+     */
+    if (atomic_exchange(&executor->tables.cq_flags[handle].seen_empty, false) && !fauxband_seeded_idle &&
+        executor->tables.cqs[handle].channel)
+        cq_ring_fire_if_missed(executor, handle);
     return 0;
 }
 
@@ -211,6 +220,7 @@ static bool accept_token(const struct hca_tables *tables, struct cq_token token,
             guard_peek(tables, &cq->producer, struct cq_producer)->events == read)
             return false;
     } while (!atomic_compare_exchange_weak(events_read, &read, read + 1));
+    tables->cq_flags[token.slot % CQ_SLOTS].seen_empty = false;
     return true;
 }
 

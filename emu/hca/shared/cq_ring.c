@@ -54,6 +54,13 @@ static void fill_entry(struct publication *publication, struct cq_entry *entry,
     local_copy(NULL, &stage, pending->staged, pending->completion.staged_bytes);
 }
 
+static void fire(const struct executor *executor, struct cq_producer *producer)
+{
+    producer->arm = ARM_NONE;
+    producer->events++;
+    producer->notifier = executor->id;
+}
+
 static enum txn_result write_entry(struct executor *executor, struct cq_producer *producer,
                                    struct pending_completion *pending)
 {
@@ -92,12 +99,10 @@ static enum txn_result write_entry(struct executor *executor, struct cq_producer
 
     bool fires = producer->arm == ARM_ANY ||
                  (producer->arm == ARM_SOLICITED && (pending->solicited || completion->status));
-    if (fires) {
-        producer->arm = ARM_NONE;
-        producer->events++;
-        producer->notifier = executor->id;
-    }
+    if (fires)
+        fire(executor, producer);
     publication->cq = pending->cq;
+    publication->has_entry = true;
     publication->fires = fires;
     publication->position = producer->tail;
     producer->tail += bytes;
@@ -236,5 +241,22 @@ void cq_ring_arm(struct executor *executor, const struct cq *cq, enum cq_arm arm
         txn_begin(executor);
         struct cq_producer *producer = txn_lock(executor, &cq->producer, struct cq_producer);
         producer->arm = MAX(producer->arm, arm);
+    } while (txn_commit(executor) != TXN_COMMITTED && cq->producer && !executor->orphaned);
+}
+
+void cq_ring_fire_if_missed(struct executor *executor, uint32_t slot)
+{
+    const struct cq *cq = &executor->tables.cqs[slot];
+    struct intent *intent = executor->intent;
+
+    if (cq_ring_is_empty(&executor->tables, cq))
+        return;
+    do {
+        txn_begin(executor);
+        struct cq_producer *producer = txn_lock(executor, &cq->producer, struct cq_producer);
+        if (!executor->doomed && producer->arm == ARM_ANY) {
+            fire(executor, producer);
+            intent->publications[intent->publication_count++] = (struct publication){slot, .fires = true};
+        }
     } while (txn_commit(executor) != TXN_COMMITTED && cq->producer && !executor->orphaned);
 }

@@ -71,3 +71,5 @@ unsigned cq_ring_poll(struct executor *executor, const struct cq *cq, unsigned c
 bool cq_ring_drain(struct executor *executor, const struct cq *cq);
 
 void cq_ring_arm(struct executor *executor, const struct cq *cq, enum cq_arm arm);
+/* Raises the event now, if the CQ is armed for any completion and already holds one. */
+void cq_ring_fire_if_missed(struct executor *executor, uint32_t slot);

@@ -177,6 +177,7 @@ struct qp_flags {
 struct cq_flags {
     alignas(64) _Atomic bool polling, batching; /* Locks among the owner's threads. */
     _Atomic bool owner_waits; /* For a peer's receive request, so it will post none of its own meanwhile. */
+    _Atomic bool seen_empty;  /* By the last poll, with no event or arming since. */
     _Atomic uint32_t events_read;
     struct ibv_wc current; /* Between ibv_start_poll and ibv_end_poll. */
 };

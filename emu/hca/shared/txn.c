@@ -66,7 +66,8 @@ static void apply(const struct executor *executor)
     uint32_t count = atomic_load_explicit(&intent->held_count, memory_order_relaxed);
 
     for (unsigned i = 0; i < intent->publication_count; i++)
-        cq_entry_publish(executor->entries[i], &intent->publications[i]);
+        if (intent->publications[i].has_entry)
+            cq_entry_publish(executor->entries[i], &intent->publications[i]);
     for (const struct held *held = intent->held; held < intent->held + count; held++) {
         /* By words, for those who peek. */
         volatile uint64_t *state = (void *)guard_at(executor->tables.arena, held->place)->state;

@@ -65,7 +65,7 @@ struct intent {
     /* CQ entries that become visible with the commit. All but their first lines are already in the ring. */
     struct publication {
         uint32_t cq;
-        bool fires;
+        bool has_entry, fires;
         uint64_t position;
         uint64_t first_line[CQ_ENTRY_BYTES / sizeof(uint64_t)];
     } publications[INTENT_COMPLETIONS];

@@ -28,3 +28,11 @@ add_library(ndprov-mx-hw MODULE ${provider_sources})
 target_compile_definitions(ndprov-mx-hw PRIVATE NDPROV_DEBUG=0)
 target_link_libraries(ndprov-mx-hw PRIVATE myriexpress-hw ndwin32 nd_common)
 add_dependencies(ndsupport-hw ndprov-mx-hw)
+
+# A small message passes through a dozen of the provider's files.
+if(CMAKE_C_COMPILER_ID STREQUAL GNU)
+  foreach(provider ndprov-mx ndprov-mx-hw)
+    target_compile_options(${provider} PRIVATE -flto)
+    target_link_options(${provider} PRIVATE -flto -flto-partition=one)
+  endforeach()
+endif()

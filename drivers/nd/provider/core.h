@@ -220,7 +220,9 @@ static inline HRESULT leave(HRESULT status)
 /* Without the mutex. Each adapter holds the engine. */
 HRESULT engine_hold(void);
 void engine_drop(void);
-void engine_poll(void);
+
+/* Without the mutex too, but it returns true if it has taken it. The caller then has to leave(). */
+__attribute__((warn_unused_result)) bool engine_poll(void);
 
 /* Makes progress until `is_over`, and drops the mutex meanwhile. */
 void engine_wait(bool (*is_over)(const void *argument), const void *argument);

@@ -110,11 +110,11 @@ bool cq_add(struct cq *cq, const ND2_RESULT *result, bool solicited, uint32_t *s
 
 uint32_t cq_take(struct cq *cq, ND2_RESULT *results, uint32_t count)
 {
-    if (!count_of(cq))
-        engine_poll();
-    if (!count_of(cq))
-        return 0;
-    enter();
+    if (count_of(cq) || !engine_poll()) {
+        if (!count_of(cq))
+            return 0;
+        enter();
+    }
     count = min(count, count_of(cq));
     for (uint32_t i = 0; i < count; i++) {
         const struct cq_entry *entry = entry_at(cq, i);

@@ -45,7 +45,10 @@ static unsigned followers, polled_messages, patience;
 static _Atomic bool stopping;
 static _Atomic unsigned polls;
 static _Atomic uint64_t next_tick_ms; /* 0 while there is no link. */
-static _Thread_local bool polling;
+static _Thread_local struct {
+    bool polling;
+    bool entered; /* A poll keeps the mutex from its first message on, as it has results to take next. */
+} caller __attribute__((tls_model("initial-exec")));
 
 uint64_t now_ms(void)
 {
@@ -112,7 +115,7 @@ static void stand_by(void)
 
 void engine_note_unpolled_work(void)
 {
-    if (!polling)
+    if (!caller.polling)
         polled_messages = 0;
 }
 
@@ -126,11 +129,18 @@ static void after_work(void)
     unsigned polls_now = atomic_load_explicit(&polls, memory_order_relaxed);
 
     /* A poller leaves its acknowledgements to ride on its reply, or to its next poll. */
-    if (!polling)
+    if (!caller.polling)
         acks_flush();
     if (!standing_by && polls_now != polls_before && ++polled_messages >= patience)
         stand_by();
     polls_before = polls_now;
+}
+
+static void enter_once(void)
+{
+    if (!caller.entered)
+        enter();
+    caller.entered = caller.polling;
 }
 
 static mx_unexp_handler_action_t handle_message(void *context, mx_endpoint_addr_t source, uint64_t match,
@@ -140,11 +150,12 @@ static mx_unexp_handler_action_t handle_message(void *context, mx_endpoint_addr_
 
     if (envelope.kind == MESSAGE_WAKE)
         return MX_RECV_FINISHED;
-    enter();
+    enter_once();
     mx_unexp_handler_action_t action = dispatch_message(source, envelope, length, data);
 
     after_work();
-    leave(ND_SUCCESS);
+    if (!caller.entered)
+        leave(ND_SUCCESS);
     return action;
 }
 
@@ -164,7 +175,7 @@ static void count_poll(void)
                           memory_order_relaxed);
 }
 
-void engine_poll(void)
+bool engine_poll(void)
 {
     mx_status_t status;
     uint32_t found = 0;
@@ -175,16 +186,20 @@ void engine_poll(void)
         acks_flush();
         leave(ND_SUCCESS);
     }
-    polling = true;
+    caller.polling = true;
     /* The wake-up is the leader's to find. */
     while (
         !mx_test_any(engine.endpoint, 0, envelope_pack((struct envelope){MESSAGE_WAKE}), &status, &found) &&
         found) {
-        enter();
+        enter_once();
         handle_completion(&status);
+        caller.entered = false;
         leave(ND_SUCCESS);
     }
-    polling = false;
+    bool entered = caller.entered;
+
+    caller.polling = caller.entered = false;
+    return entered;
 }
 
 static void lead(enum leader who)
@@ -210,8 +225,8 @@ void engine_wait(bool (*is_over)(const void *argument), const void *argument)
 {
     for (uint32_t spins = 0; spins < settings.spin_count && !is_over(argument); spins++) {
         leave(ND_SUCCESS);
-        engine_poll();
-        enter();
+        if (!engine_poll())
+            enter();
     }
     while (!is_over(argument)) {
         stand_by();

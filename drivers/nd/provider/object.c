@@ -118,9 +118,8 @@ HRESULT object_result(void *self, OVERLAPPED *overlapped, BOOL wait)
 {
     if (!overlapped)
         return ND_INVALID_PARAMETER;
-    if (!wait && !has_completed(overlapped))
-        engine_poll();
-    enter();
+    if (wait || has_completed(overlapped) || !engine_poll())
+        enter();
     if (wait && !has_completed(overlapped))
         engine_wait(has_completed, overlapped);
     return leave((HRESULT)overlapped->Internal);

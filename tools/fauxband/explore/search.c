@@ -125,6 +125,12 @@ static void run_alone(struct search *search, struct trial *trial)
     await_trial(search, trial);
 }
 
+/* Releasing an object takes no memory, so programs are right not to expect ENOMEM from it. */
+static bool releases(const char *verb)
+{
+    return g_regex_match_simple("^de(stroy|alloc|reg|tach)_", verb, 0, 0);
+}
+
 static void plan_sweep(struct search *search)
 {
     const struct survey *survey = &search->terrain.survey;
@@ -132,6 +138,8 @@ static void plan_sweep(struct search *search)
 
     for (const struct surveyed_call *call = survey->calls; call < survey->calls + survey->call_count;
          call++) {
+        if (releases(call->verb))
+            continue;
         for (uint64_t nth = 1; nth <= MIN(call->count, MOST_FAILED_CALLS); nth++) {
             if (number++ % search->options->shards != search->options->shard)
                 continue;

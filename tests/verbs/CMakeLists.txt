@@ -16,6 +16,7 @@ add_script(verbs-causes causes.sh)
 add_script(verbs-counters counters.sh)
 add_test_program(full SOURCES full.c LIBRARIES verbs_rig)
 add_script(verbs-full full.sh)
+add_test_program(many_qps SOURCES many_qps.c LIBRARIES verbs_rig)
 add_test_program(soak SOURCES soak.c LIBRARIES verbs_rig)
 add_script(verbs-soak soak.sh 3 100)
 

@@ -32,12 +32,13 @@ def bandwidth_gb_per_s(program: str, size: int) -> float:
     return perftest(program, size, 8 * KIB * MIB // size, "--report_gbits", "-N")[3] / 8
 
 
-def million_messages_per_s(program: str, iterations: int, *options: Word) -> float:
-    return perftest(program, 8, iterations, "-N", *options)[4]
+def million_sends_per_s() -> float:
+    return perftest("ib_send_bw", 8, 3_000_000, "-N")[4]
 
 
-def message_ns(program: str, qps: int) -> float:
-    return 1e3 / million_messages_per_s(program, 2_000_000 // qps, "-q", qps, "-t", 16, "-Q", 1)
+def message_ns(operation: str, qps: int) -> float:
+    text = output("fauxband", "run", "--topology", "star:1,adapters=2", "--", "many_qps", qps, operation)
+    return number(r"^(\d+) ns", text)
 
 
 def blocking_one_way_us() -> float:
@@ -109,7 +110,7 @@ BENCHMARKS = [
     Benchmark(
         "send-rate",
         "M/s",
-        lambda: million_messages_per_s("ib_send_bw", 3_000_000),
+        million_sends_per_s,
         higher_is_better=True,
         peer=ucx_tcp_million_messages_per_s,
         peer_name="UCX tag_bw over TCP",
@@ -119,8 +120,8 @@ BENCHMARKS = [
         Benchmark(
             f"{operation}-10000-qps",
             "ns",
-            functools.partial(message_ns, f"ib_{operation}_bw", 10_000),
-            peer=functools.partial(message_ns, f"ib_{operation}_bw", 10),
+            functools.partial(message_ns, operation, 10_000),
+            peer=functools.partial(message_ns, operation, 10),
             peer_name="10 QPs",
             target=0.5,
             rounds=3,

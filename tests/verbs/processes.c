@@ -193,6 +193,10 @@ static void a_forked_child_moves_its_own_memory_through_an_inherited_context(voi
     pid_t child = fork();
 
     if (!child) {
+        /* A copy, so that the inherited objects are not leaked when ours take their place. */
+        static struct rig own;
+        own = *rig;
+        rig = &own;
         setenv("CMOCKA_TEST_ABORT", "1", true);
         use_own_memory(&rig->a);
         use_own_memory(&rig->b);

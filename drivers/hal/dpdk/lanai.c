@@ -4,6 +4,7 @@
  */
 #include "drivers/hal/lanai.h"
 
+#include "drivers/hal/common/lanai_back_end.h"
 #include "drivers/hal/dpdk/wire.h"
 #include "drivers/hal/system.h"
 #include "emu/lanai/shared/turn.h"
@@ -12,7 +13,6 @@
 #include <linux/futex.h>
 #include <pthread.h>
 #include <signal.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -372,13 +372,7 @@ void hal_lanai_wake(struct hal_lanai *lanai)
     card_raise_interrupts(&run, UINT32_C(1) << lanai->client);
 }
 
-void hal_lanai_report(struct hal_lanai *lanai, const char *format, ...)
+void hal_lanai_report_text(struct hal_lanai *lanai, const char *text)
 {
-    char text[LANAI_TEXT_BYTES];
-    va_list arguments;
-
-    va_start(arguments, format);
-    vsnprintf(text, sizeof(text), format, arguments);
-    va_end(arguments);
     report(NULL, text);
 }

@@ -1,11 +1,11 @@
 /* The calls that go to the server. */
 #include "drivers/hal/emulator/client.h"
 
+#include "drivers/hal/common/lanai_back_end.h"
 #include "drivers/hal/system.h"
 #include "emu/lanai/shared/calls.h"
 
 #include <errno.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -153,13 +153,7 @@ void client_report(uint32_t card, const char *text)
         &(struct guest_call){SERVICE_LANAI, LANAI_OP_REPORT, .in = &report, .in_bytes = sizeof(report)});
 }
 
-void hal_lanai_report(struct hal_lanai *lanai, const char *format, ...)
+void hal_lanai_report_text(struct hal_lanai *lanai, const char *text)
 {
-    char text[LANAI_TEXT_BYTES];
-    va_list arguments;
-
-    va_start(arguments, format);
-    vsnprintf(text, sizeof(text), format, arguments);
-    va_end(arguments);
     client_report(client_of(lanai)->card->index, text);
 }

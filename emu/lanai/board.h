@@ -129,6 +129,9 @@ void board_recover(struct board *board);
 void plane_init_endpoint(struct plane *plane);
 bool board_to_wire(struct card_exits *exits, struct card_run *run, const struct outbox_slot *slot);
 
+/* Or GO. With a trunk, the other parts hear it too. */
+void board_say_stop(struct board *board, bool stop);
+
 /* Hands the oldest arrival to the MCP. */
 void board_receive(struct board *board, struct card_run *run);
 

@@ -56,7 +56,7 @@ static void reset(struct board *board)
     board->card->image = 0;
     board->firmware = NULL;
     board_stop(board);
-    lan_stop(board->plane->lan, board->card->port, false);
+    board_say_stop(board, false);
     fallocate(board->lanais->emu->arena.fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
               (off_t)board->card->sram, board->card->info.sram_bytes);
     card_set_progress(state, (struct card_progress){0});

@@ -151,6 +151,9 @@ void lanais_set_absent(struct lanais *lanais, unsigned part, bool absent)
 {
     for (unsigned nic = 0; nic < lanais->emu->options.nics.count; nic++)
         lan_set_absent(lanais->planes[nic].lan, part, absent);
+    for (uint32_t card = 0; !absent && card < lanais->table->count; card++)
+        if (lanais->boards[card].says_stop)
+            trunk_share_stop(lanais->emu->trunk, card, true);
 }
 
 void lanais_add_totals(const struct lanais *lanais, struct fabric_totals *totals)

@@ -11,6 +11,8 @@ void lanais_free(struct lanais *lanais);
 bool lanais_receive(struct lanais *lanais, const struct trunk_frame *frame, const uint8_t *bytes,
                     size_t length);
 bool lanais_note_stop(struct lanais *lanais, unsigned part, uint32_t card, bool stop);
+/* How many cards of ours say STOP. */
+unsigned lanais_count_stopping(const struct lanais *lanais);
 void lanais_set_absent(struct lanais *lanais, unsigned part, bool absent);
 
 /* Adds their traffic, mapping aside. */

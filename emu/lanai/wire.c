@@ -29,7 +29,7 @@ static bool on_ethernet(const struct board *board)
     return board->card->info.medium == LANAI_ETHERNET;
 }
 
-static void say_stop(struct board *board, bool stop)
+void board_say_stop(struct board *board, bool stop)
 {
     struct trunk *trunk = board->lanais->emu->trunk;
 
@@ -47,6 +47,15 @@ bool lanais_note_stop(struct lanais *lanais, unsigned part, uint32_t card, bool 
     return true;
 }
 
+unsigned lanais_count_stopping(const struct lanais *lanais)
+{
+    unsigned count = 0;
+
+    for (uint32_t card = 0; card < lanais->table->count; card++)
+        count += lanais->boards[card].says_stop;
+    return count;
+}
+
 static struct lanai_packet *add_arrival(struct board *board, const uint8_t *bytes, uint32_t length,
                                         bool management)
 {
@@ -58,7 +67,7 @@ static struct lanai_packet *add_arrival(struct board *board, const uint8_t *byte
     if (management && !board->management_arrivals++)
         board_note_management(board);
     if (board->arrivals.length >= STOP_ARRIVALS)
-        say_stop(board, true);
+        board_say_stop(board, true);
     board_visit_in(board, 0);
     return &arrival->packet;
 }
@@ -70,7 +79,7 @@ void board_receive(struct board *board, struct card_run *run)
     board->management_arrivals -= arrival->packet.management;
     run->mcp->receive(&run->lanai, &arrival->packet);
     if (board->arrivals.length < STOP_ARRIVALS / 2)
-        say_stop(board, false);
+        board_say_stop(board, false);
 }
 
 /* A crossbar knows the CRC-8 only, so a scout that it has filled in has no other guard. */

@@ -62,6 +62,11 @@ static bool send_packet(struct border *border, unsigned part, const struct borde
            trunk->winding_down;
 }
 
+static void send_credits(struct border *border, unsigned part, const struct border_credits *credits)
+{
+    trunk_send(trunk_of(border), part, MESSAGE_CREDITS, credits, sizeof(*credits), NULL, 0);
+}
+
 static void send_loss(struct border *border, unsigned part, const struct border_packet *packet,
                       const char *cause)
 {
@@ -244,6 +249,7 @@ bool mirror_receive(struct mirror *mirror, struct message *message)
 {
     struct fabric *fabric = mirror->emu->fabric;
     struct border_packet packet;
+    struct border_credits credits;
     struct trunk_frame frame;
     g_autofree char *cause = NULL;
 
@@ -251,6 +257,9 @@ bool mirror_receive(struct mirror *mirror, struct message *message)
     case MESSAGE_PACKET:
         return message_take(message, &packet, sizeof(packet)) && packet.payload_bytes == message->length &&
                border_receive(fabric, message->part, &packet, message->bytes);
+    case MESSAGE_CREDITS:
+        return message_take(message, &credits, sizeof(credits)) &&
+               border_receive_credits(fabric, message->part, &credits);
     case MESSAGE_FRAME:
         return mirror->emu->lanais && message_take(message, &frame, sizeof(frame)) &&
                lanais_receive(mirror->emu->lanais, &frame, message->bytes, message->length);
@@ -314,7 +323,7 @@ struct mirror *mirror_new(struct trunk *trunk)
         .trunk = trunk,
         .emu = trunk->emu,
         .border = {trunk->options->parts, trunk->options->part, send_packet, send_corrupt, send_loss,
-                   send_link, send_mask},
+                   send_link, send_mask, send_credits},
         .observer.port_changed = on_port_changed,
         .managers = g_hash_table_new(NULL, NULL),
         .fired_faults = g_hash_table_new(NULL, NULL),

@@ -13,6 +13,7 @@ enum message_kind {
     MESSAGE_NEWS,
     /* mirror.c */
     MESSAGE_PACKET,
+    MESSAGE_CREDITS,
     MESSAGE_FRAME,
     MESSAGE_STOP,
     MESSAGE_LOSS,

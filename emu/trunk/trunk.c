@@ -1,12 +1,13 @@
 /* Who belongs to the trunk: greetings, refusals, and parts that come and go. */
 #include "emu/kernel/hosts.h"
+#include "emu/lanai/lanai.h"
 #include "emu/trunk/private.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
 
 /* Raise it with any change to a message. */
-#define PROTOCOL "2"
+#define PROTOCOL "3"
 
 /* Texts, padded with zeroes. The version stands first in every version. */
 struct hello {
@@ -198,13 +199,16 @@ void trunk_drain(struct trunk *trunk)
 
 void trunk_describe(const struct trunk *trunk, GString *text)
 {
-    unsigned present = 1;
+    unsigned present = 1, stopping = trunk->emu->lanais ? lanais_count_stopping(trunk->emu->lanais) : 0;
 
     for (unsigned part = 0; part < trunk->options->part_count; part++)
         present += trunk->channels[part].joined;
-    g_string_append_printf(text, "trunk     part %u, over %s:%s; %u of %u parts are present\n",
+    g_string_append_printf(text, "trunk     part %u, over %s:%s; %u of %u parts are present",
                            trunk->options->part, trunk->options->dpdk ? "dpdk" : "shm",
                            trunk->options->address, present, trunk->options->part_count);
+    if (stopping)
+        g_string_append_printf(text, "; %u %s STOP", stopping, stopping == 1 ? "card says" : "cards say");
+    g_string_append_c(text, '\n');
 }
 
 static void free_handle(uv_handle_t *handle)

@@ -7,22 +7,19 @@
 #include "fabric/ib/private.h"
 #include "fabric/ib/wire.h"
 
-static unsigned part_of(const struct fabric *fabric, uint32_t port)
-{
-    return fabric->border->parts[fabric->ports[port].node];
-}
-
 bool border_cuts(const struct fabric *fabric, uint32_t port, uint32_t peer)
 {
-    return fabric->border && peer != IB_NONE && part_of(fabric, port) != part_of(fabric, peer) &&
-           (fabric->absent_parts[part_of(fabric, port)] || fabric->absent_parts[part_of(fabric, peer)]);
+    return fabric->border && peer != IB_NONE &&
+           border_part_of(fabric, port) != border_part_of(fabric, peer) &&
+           (fabric->absent_parts[border_part_of(fabric, port)] ||
+            fabric->absent_parts[border_part_of(fabric, peer)]);
 }
 
 void fabric_use_border(struct fabric *fabric, struct border *border)
 {
     fabric->border = border;
     for (uint32_t port = 0; port < fabric->state->port_count; port++)
-        fabric->ports[port].foreign = part_of(fabric, port) != border->part;
+        fabric->ports[port].foreign = border_part_of(fabric, port) != border->part;
     for (uint32_t port = 0; port < fabric->state->port_count; port++)
         link_update(fabric, port);
 }
@@ -33,7 +30,7 @@ void border_set_absent(struct fabric *fabric, unsigned part, bool absent)
         return;
     fabric->absent_parts[part] = absent;
     for (uint32_t port = 0; port < fabric->state->port_count; port++) {
-        if (part_of(fabric, port) != part)
+        if (border_part_of(fabric, port) != part)
             continue;
         if (!absent && fabric->ports[port].phys_state == PHYS_DISABLED)
             fabric->ports[port].phys_state = PHYS_POLLING;
@@ -65,20 +62,25 @@ static void describe(const struct packet *packet, uint32_t port, struct border_p
     memcpy(&description->headers, &packet->headers, sizeof(packet->headers));
 }
 
-void border_export(struct fabric *fabric, uint32_t peer, struct packet *packet)
+bool border_admits(const struct fabric *fabric, uint32_t port)
+{
+    return fabric->ports[port].peer != IB_NONE && !fabric->ports[fabric->ports[port].peer].foreign;
+}
+
+bool border_export(struct fabric *fabric, uint32_t peer, struct packet *packet)
 {
     uint32_t port = fabric->ports[peer].peer;
     struct endpoint *endpoint = fabric->endpoints[ENDPOINT_DATA];
     struct border_packet description;
 
-    if (port == IB_NONE || fabric->ports[peer].state == PORT_DOWN) {
+    if (!border_admits(fabric, peer) || fabric->ports[peer].state == PORT_DOWN) {
         lose(fabric, packet, peer, LOSS_INPUT_INACTIVE);
-        return;
+        return false;
     }
     describe(packet, port, &description);
-    if (!fabric->border->send(fabric->border, part_of(fabric, peer), &description, packet->payload)) {
+    if (!fabric->border->send(fabric->border, border_part_of(fabric, peer), &description, packet->payload)) {
         lose(fabric, packet, port, LOSS_QUEUE_FULL);
-        return;
+        return false;
     }
     if (!is_management(&packet->headers) && !packet->headers.crossed_trunk) {
         fabric->totals.packets++;
@@ -86,7 +88,7 @@ void border_export(struct fabric *fabric, uint32_t peer, struct packet *packet)
         if (endpoint && endpoint->left)
             endpoint->left(endpoint, packet);
     }
-    packet_free(packet);
+    return true;
 }
 
 void border_report_loss(struct fabric *fabric, const struct packet *packet, const char *cause)
@@ -96,13 +98,13 @@ void border_report_loss(struct fabric *fabric, const struct packet *packet, cons
     if (!fabric->ports[packet->source_port].foreign || is_management(&packet->headers))
         return;
     describe(packet, packet->source_port, &description);
-    fabric->border->lost(fabric->border, part_of(fabric, packet->source_port), &description, cause);
+    fabric->border->lost(fabric->border, border_part_of(fabric, packet->source_port), &description, cause);
 }
 
 void border_report_corrupt(struct fabric *fabric, uint32_t port)
 {
     if (fabric->ports[port].foreign)
-        fabric->border->corrupted(fabric->border, part_of(fabric, port), port);
+        fabric->border->corrupted(fabric->border, border_part_of(fabric, port), port);
 }
 
 static bool is_bool(const bool *field)
@@ -146,12 +148,11 @@ static struct packet *rebuild(const struct fabric *fabric, const struct border_p
 bool border_receive(struct fabric *fabric, unsigned part, const struct border_packet *packet,
                     const void *payload)
 {
-    if (!is_possible(fabric, packet) || part_of(fabric, packet->port) != part)
+    if (!is_possible(fabric, packet) || border_part_of(fabric, packet->port) != part)
         return false;
-
-    /* A cable that has just been moved takes its packets with it. */
-    uint32_t peer = fabric->ports[packet->port].peer;
-    if (peer != IB_NONE && !fabric->ports[peer].foreign)
+    if (fabric->timed)
+        timed_import(fabric->timed, packet->port, rebuild(fabric, packet, payload));
+    else if (border_admits(fabric, packet->port))
         instant_import(fabric->instant, packet->port, rebuild(fabric, packet, payload));
     return true;
 }

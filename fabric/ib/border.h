@@ -15,8 +15,15 @@ struct border_packet {
     struct headers headers;
 };
 
-/* Caller-owned. Each call is for the part that owns `port` or `node`, or for all. They borrow what they get.
- */
+/* Flow control for one VL of a timed cable. Its sending end says what it has sent, the other what it has
+ * freed. */
+struct border_credits {
+    uint32_t port; /* The sending end. */
+    uint32_t vl;
+    uint32_t total_blocks; /* Wraps. */
+};
+
+/* Caller-owned. A call is for `part`, for the owner of `node`, or else for all. It borrows what it gets. */
 struct border {
     const uint8_t *parts; /* By node. */
     unsigned part;        /* Ours. */
@@ -31,6 +38,7 @@ struct border {
     void (*link_set)(struct border *border, uint32_t port);
     /* The built-in manager has edited a shadow's multicast table. */
     void (*mask_set)(struct border *border, uint32_t node, unsigned lid, unsigned position, uint16_t mask);
+    void (*credits)(struct border *border, unsigned part, const struct border_credits *credits);
 };
 
 void fabric_use_border(struct fabric *fabric, struct border *border);
@@ -44,6 +52,7 @@ void border_set_congested(struct fabric *fabric, bool congested);
 /* Each takes what `part` has sent, and is safe on any values: it returns false for those that cannot be. */
 bool border_receive(struct fabric *fabric, unsigned part, const struct border_packet *packet,
                     const void *payload);
+bool border_receive_credits(struct fabric *fabric, unsigned part, const struct border_credits *credits);
 bool border_note_loss(struct fabric *fabric, const struct border_packet *packet, const char *cause);
 bool border_count_corrupt(struct fabric *fabric, uint32_t port);
 

@@ -38,7 +38,8 @@ static void arrive(struct fabric *fabric, uint32_t port, struct packet *packet, 
         return;
     }
     if (fabric->border && fabric->ports[port].foreign) {
-        border_export(fabric, port, packet);
+        if (border_export(fabric, port, packet))
+            packet_free(packet);
         return;
     }
     uint32_t next = forward_arrival(fabric, port, packet);

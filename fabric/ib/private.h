@@ -182,10 +182,19 @@ void instant_release_senders(struct instant *instant);
 
 /* border.c */
 
+static inline unsigned border_part_of(const struct fabric *fabric, uint32_t port)
+{
+    return fabric->border->parts[fabric->ports[port].node];
+}
+
 /* Whether the cable is down because the part at one of its ends is absent. */
 bool border_cuts(const struct fabric *fabric, uint32_t port, uint32_t peer);
-/* Takes a packet that has reached the foreign port `peer`. */
-void border_export(struct fabric *fabric, uint32_t peer, struct packet *packet);
+/* Whether the cable of another part's port leads here. One that has just been moved takes its packets along.
+ */
+bool border_admits(const struct fabric *fabric, uint32_t port);
+/* For a packet that has reached the foreign port `peer`. If that fails it is lost; else the caller frees it.
+ */
+bool border_export(struct fabric *fabric, uint32_t peer, struct packet *packet);
 /* These tell the packet's source, or the port, if it is foreign. */
 void border_report_loss(struct fabric *fabric, const struct packet *packet, const char *cause);
 void border_report_corrupt(struct fabric *fabric, uint32_t port);
@@ -196,6 +205,8 @@ struct timed *timed_new(struct fabric *fabric);
 void timed_free(struct timed *timed);
 bool timed_can_send(struct timed *timed, uint32_t port, uint8_t vl);
 void timed_transmit(struct timed *timed, uint32_t port, struct packet *packet);
+/* Takes a packet that has left another part by `port`. */
+void timed_import(struct timed *timed, uint32_t port, struct packet *packet);
 void timed_settle_counters(struct timed *timed);
 void timed_link_changed(struct timed *timed, uint32_t port);
 

@@ -254,8 +254,24 @@ static void serve(struct timed *timed, uint32_t port)
     wire->starved = false;
 }
 
+static void leave_part(struct timed *timed, const struct event *event)
+{
+    uint32_t port = timed->wires[event->port].peer;
+
+    /* The trunk's account takes over from the wire's. */
+    return_credit(timed, credit_of(event->packet), timed->now_ns);
+    if (border_export(timed->fabric, event->port, event->packet)) {
+        border_credits_spend(timed, port, event->packet);
+        packet_free(event->packet);
+    }
+}
+
 static inline void arrive(struct timed *timed, const struct event *event)
 {
+    if (timed->fabric->border && timed->wires[event->port].foreign) {
+        leave_part(timed, event);
+        return;
+    }
     struct event credit = credit_of(event->packet);
     uint32_t port = forward_arrival(timed->fabric, event->port, event->packet);
 
@@ -292,6 +308,10 @@ static inline void dispatch(struct timed *timed, const struct event *event)
         serve(timed, event->port);
         break;
     case EVENT_CREDIT:
+        if (wire->foreign) {
+            border_credits_release(timed, event);
+            break;
+        }
         wire_lane(timed, event->port, event->lane)->blocks_owed -= event->amount;
         if (wire->starved)
             serve(timed, event->port);
@@ -320,6 +340,43 @@ void timed_transmit(struct timed *timed, uint32_t port, struct packet *packet)
 {
     enter(timed);
     if (enqueue(timed, port, packet))
+        post_service(timed, port);
+    leave(timed);
+}
+
+/* The packet has had its time on the wire in the sender's part. */
+void timed_import(struct timed *timed, uint32_t port, struct packet *packet)
+{
+    uint32_t peer = timed->wires[port].peer;
+    struct event credit = border_credits_hold(timed, port, packet);
+    struct passage passage = {0};
+
+    enter(timed);
+    packet->transit.port = IB_NONE;
+    if (border_admits(timed->fabric, port))
+        passage = cable_cross(timed->fabric, port, packet);
+    else
+        packet_free(packet);
+    if (passage.packet) {
+        passage.packet->transit.port = credit.port;
+        passage.packet->transit.vl = credit.lane;
+    } else {
+        return_credit(timed, credit, timed->now_ns);
+    }
+    struct packet *copies[] = {passage.packet, passage.duplicate};
+    for (size_t i = 0; i < G_N_ELEMENTS(copies) && copies[i]; i++) {
+        if (passage.delay_ns)
+            cable_delay(timed->fabric, peer, copies[i], passage.delay_ns, arrive_late);
+        else
+            wheel_post(&timed->wheel, timed->now_ns, (struct event){copies[i], peer, EVENT_ARRIVAL});
+    }
+    leave(timed);
+}
+
+void timed_serve_soon(struct timed *timed, uint32_t port)
+{
+    enter(timed);
+    if (timed->wires[port].backlog)
         post_service(timed, port);
     leave(timed);
 }
@@ -353,6 +410,7 @@ static void describe_wire(struct timed *timed, uint32_t port)
     wire->peer = info->peer;
     wire->down = info->state == PORT_DOWN || info->peer == IB_NONE;
     wire->watched = info->watched;
+    wire->foreign = info->foreign;
     wire->to_switch = info->peer != IB_NONE && node_of(timed->fabric, info->peer)->is_switch;
     wire->byte_time =
         (uint32_t)((8 * NS_PER_S * PS_PER_NS << BYTE_TIME_SHIFT) / link_rate_bits_per_s(info->rate));
@@ -363,9 +421,9 @@ void timed_link_changed(struct timed *timed, uint32_t port)
     enter(timed);
     count_wire(timed, port);
     describe_wire(timed, port);
-    if (timed->wires[port].backlog)
-        post_service(timed, port);
-    leave(timed);
+    if (timed->fabric->border)
+        border_credits_link_changed(timed, port);
+    timed_serve_soon(timed, port);
 }
 
 struct timed *timed_new(struct fabric *fabric)

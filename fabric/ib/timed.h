@@ -44,11 +44,18 @@ struct wire {
     bool service_posted : 1, starved : 1, refused : 1, watchdog_running : 1;
     bool down : 1, watched : 1, to_switch : 1;
     bool listed : 1; /* Among those that have something uncounted. */
+    bool foreign : 1;
 };
 
 struct arbiter_table {
     uint8_t entry;
     int weight_left;
+};
+
+/* One VL of a wire between two parts, as either end counts it. */
+struct border_lane {
+    uint32_t total_blocks; /* Sent, or received. Wraps. */
+    uint32_t held_blocks;  /* In the receiver's buffer. The sender also counts those on their way. */
 };
 
 /* The rest of a wire, made when it is first needed. */
@@ -59,6 +66,7 @@ struct wire_extras {
     struct lane lanes[LANES - 1];
     struct arbiter_table high, low;
     uint32_t high_bytes; /* Sent since the low table last had its turn. */
+    struct border_lane border_lanes[DATA_VLS];
 };
 
 struct timed {
@@ -78,6 +86,7 @@ struct timed {
 struct wire_extras *wire_extras(struct timed *timed, uint32_t port);
 /* Loses the packet at the head of a lane, from outside the wheel. */
 void timed_discard_head(struct timed *timed, uint32_t port, unsigned lane, enum loss loss);
+void timed_serve_soon(struct timed *timed, uint32_t port);
 
 static inline struct lane *wire_lane(struct timed *timed, uint32_t port, unsigned lane)
 {
@@ -96,6 +105,15 @@ static inline bool lane_can_send(const struct lane *lane)
 
 /* arbiter.c: the lane whose turn it is, or LANES if none can send. */
 unsigned arbitrate(struct timed *timed, uint32_t port);
+
+/* border_credits.c. `port` is always the sending end. */
+
+/* The packet has gone into the trunk. */
+void border_credits_spend(struct timed *timed, uint32_t port, const struct packet *packet);
+/* It has come out of the trunk. Returns the credit that it owes, for border_credits_release(). */
+struct event border_credits_hold(struct timed *timed, uint32_t port, const struct packet *packet);
+void border_credits_release(struct timed *timed, const struct event *credit);
+void border_credits_link_changed(struct timed *timed, uint32_t port);
 
 /* prefetch.c */
 void prefetch_events(struct timed *timed, const struct wheel_chunk *chunk);

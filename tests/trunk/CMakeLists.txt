@@ -1,7 +1,12 @@
 add_suite(trunk SOURCES trunk_test.c LIBRARIES fabric)
-label_tests(trunk trunk)
+add_suite(trunk-credits SOURCES credits_test.c LIBRARIES emu)
+label_tests(trunk trunk trunk-credits)
 
-foreach(group traffic faults myrinet staying options)
+add_test_program(checked_rdma SOURCES checked_rdma.c LIBRARIES verbs_rig)
+add_mcp(held_mcp SOURCES held_mcp.c)
+add_test_program(held_card SOURCES held_card.c LIBRARIES held_mcp hal_emulator)
+
+foreach(group traffic paced faults myrinet staying options)
   add_script(trunk-${group} runs.sh ${group})
   label_tests(trunk trunk-${group})
 endforeach()
@@ -11,16 +16,17 @@ foreach(carrier shm memif af_packet)
   label_tests(uncounted trunk-${carrier})
 endforeach()
 # Trunks reserve no addresses, so two may meet on one TCP port.
-set_tests_properties(trunk-traffic trunk-faults trunk-myrinet trunk-staying trunk-options trunk-shm trunk-memif PROPERTIES
-                     RESOURCE_LOCK trunk-addresses)
+set_tests_properties(trunk-traffic trunk-paced trunk-faults trunk-myrinet trunk-staying trunk-options trunk-shm trunk-memif
+                     PROPERTIES RESOURCE_LOCK trunk-addresses)
 
+add_script(trunk-lossy lossy.sh)
 add_script(trunk-gateway gateway.sh)
 add_test_program(ether_echo SOURCES ether_echo.c LIBRARIES hal_hardware)
 set_target_properties(ether_echo PROPERTIES BUILD_RPATH $ORIGIN/../../lib)
 add_script(trunk-hardware hardware.sh)
 add_script(trunk-soft-roce soft_roce.sh)
 set_tests_properties(trunk-soft-roce PROPERTIES TIMEOUT 450)
-label_tests(trunk trunk-gateway trunk-hardware trunk-soft-roce)
+label_tests(trunk trunk-lossy trunk-gateway trunk-hardware trunk-soft-roce)
 label_tests(uncounted trunk-soft-roce)
 
 # For tools/bench. It finds the DPDK module as fauxband does, so it stands beside that.

@@ -11,13 +11,6 @@ all_links_active() {
     reports 0 ': 32 active' && reports 1 ': 32 active'
 }
 
-# pair PROGRAM ARGUMENT...: the server on node15, the client on node0. rping takes the host after -a.
-pair() {
-    on 1 node15 "$@" >server 2>&1 &
-    eventually on 0 node0 "$@" node15 >out 2>err
-    wait $! || fail "the server failed: $(cat server)"
-}
-
 stay "${tree[@]}"
 on 0 node1 opensm -f "$PWD/opensm.log" >/dev/null 2>&1 &
 eventually all_links_active
@@ -26,6 +19,7 @@ expect_equal "$(grep -c '^Ca' out) $(grep -c '^Switch' out)" "16 $(sed -n 's/^sw
 
 pair ibv_rc_pingpong -e -c -n 20 -s 10000
 expect_no_match invalid server
+pair checked_rdma 2
 pair ib_write_bw -F -n 50
 expect_match '^ 65536 +50 '
 on 1 node15 rping -s -V -C 5 -S 20000 &

@@ -3,18 +3,13 @@
 CARRIER=af_packet
 # shellcheck source=tests/trunk/lib.sh
 . "$(dirname "$0")/lib.sh"
-need python3
 names=(alpha beta)
 printf '192.0.2.1 alpha\n192.0.2.2 beta\n' >hosts
 
-within 0 ip link del wire
-within 0 sh -ec "ip link add wire type veth peer near; ip link add far type veth peer wire netns ${HOLDERS[1]}
-    ip link set near up; ip link set far up"
+make_link_lossy
 for part in 0 1; do
-    within "$part" sh -ec "ip address add 192.0.2.$((part + 1))/24 dev wire; ip link set wire up"
+    within "$part" ip address add "192.0.2.$((part + 1))/24" dev wire
 done
-nsenter --net -t "${HOLDERS[0]}" timeout 170 python3 "$HERE/lossy_link.py" near far >drops &
-at_exit "kill $!"
 
 # machine PART COMMAND...: it replaces the shell that calls it.
 machine() {

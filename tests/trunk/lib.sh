@@ -31,6 +31,17 @@ within() {
     if [[ $CARRIER == af_packet ]]; then nsenter --net -t "${HOLDERS[$1]}" "${@:2}"; else "${@:2}"; fi
 }
 
+# Puts lossy_link.py between the namespaces. What it drops is listed in ./drops.
+make_link_lossy() {
+    need python3
+    within 0 sh -ec "ip link del wire; ip link add wire type veth peer near
+        ip link add far type veth peer wire netns ${HOLDERS[1]}
+        ip link set near up; ip link set far up; ip link set wire up"
+    within 1 ip link set wire up
+    nsenter --net -t "${HOLDERS[0]}" timeout 170 python3 "$HERE/lossy_link.py" near far >drops &
+    at_exit "kill $!"
+}
+
 # instance PART SUBCOMMAND ARGUMENT...
 instance() {
     local roles=(server client) trunk=shm:$NAME
@@ -42,6 +53,7 @@ instance() {
 # everywhere STATUS ARGUMENT...: one run in all parts. Their output goes into ./out and ./err.
 everywhere() {
     local part jobs=() statuses=() wanted=$1
+    rm -f out[0-9] err[0-9]
     for ((part = 0; part < PARTS; part++)); do
         instance "$part" run "${@:2}" >"out$part" 2>"err$part" &
         jobs+=($!)
@@ -55,6 +67,14 @@ everywhere() {
     for part in "${!jobs[@]}"; do
         ((statuses[part] == wanted)) || fail "status ${statuses[part]} in part $part: ${*:2}"$'\n'"$(tail -n 40 out err)"
     done
+}
+
+# A slow cable in part 1 makes a sender in part 0 wait for credits, and nothing is lost.
+expect_back_pressure() {
+    everywhere 0 --pace --part node0 --part leaf0 --fault 'degrade node3/P1 to 1xSDR' -- \
+        @node3 checked_rdma 1 ::: @node0 sh -c 'checked_rdma 1 node3 && perfquery'
+    expect_match 'PortXmitWait:\.*[1-9]'
+    expect_no_match 'no room|never fired'
 }
 
 # stay OPTION...: brings both parts up.
@@ -78,4 +98,11 @@ reports() {
 
 front_of() {
     fauxband status --name "$NAME-$1" | sed -n 's/^fabric .*process \([0-9]*\),.*/\1/p'
+}
+
+# pair PROGRAM ARGUMENT...: the server on node15, the client on node0.
+pair() {
+    on 1 node15 "$@" >server 2>&1 &
+    eventually on 0 node0 "$@" node15 >out 2>err
+    wait $! || fail "the server failed: $(cat server)"
 }

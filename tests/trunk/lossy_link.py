@@ -1,5 +1,9 @@
-"""lossy_link.py INTERFACE INTERFACE: passes frames between the two, and prints a line for each that it drops."""
+"""lossy_link.py INTERFACE INTERFACE: passes frames between the two, and prints a line for each that it drops.
 
+That is one in a hundred, or all while there is a file ./cut.
+"""
+
+import os
 import random
 import select
 import socket
@@ -21,7 +25,7 @@ draws = random.Random(1)
 while True:
     for ready in select.select([near, far], [], [])[0]:
         frame = ready.recv(2048)
-        if draws.random() < 0.01:
+        if draws.random() < 0.01 or os.path.exists("cut"):
             print("dropped", flush=True)
         else:
             (far if ready is near else near).send(frame)

@@ -21,10 +21,29 @@ test_traffic() {
     expect_match '^node1: 100 iters' out0
     PARTS=3 everywhere 0 "${tree[@]}" -- mckey -m 239.1.2.3 -S 1000 ::: @node15 mckey -m 239.1.2.3 -S 1000 -s
     expect_match '^node0: return status 0'
-    rm out2 err2
     everywhere 7 --grace 0 -- @node0 sleep 100 ::: @node3 sh -c 'exit 7'
     # The first part may be over before the others have met.
     PARTS=4 everywhere 0 -- true
+    PARTS=8 everywhere 0 --topology fat-tree:32,radix=8 -- checked_rdma 1 ::: @node31 checked_rdma 1 node0
+    expect_match '^node31: .*PASSED' err7
+}
+
+test_paced() {
+    need perfquery
+    expect_back_pressure
+    PARTS=3 everywhere 0 "${tree[@]}" --pace --link-layer roce -- rping -s -V -C 5 -S 60000 ::: \
+        @node15 rping -c -V -C 5 -S 60000 -a node0
+    everywhere 0 --pace --nic myri10g -- mx_pingpong ::: @node3 mx_pingpong -d node0:0 -E 300000 -M 8 -N 2 -V
+    expect_match '^node3: +262144 '
+
+    # Both ends' counts of credits agree again after one has started afresh.
+    stay "${tree[@]}" --pace
+    pair checked_rdma 1
+    run fauxband down --name "$NAME-1"
+    eventually reports 0 '1 of 2 parts'
+    run instance 1 up --name "$NAME-1" "${tree[@]}" --pace
+    eventually reports 0 ' 32 active'
+    pair checked_rdma 1
 }
 
 test_faults() {
@@ -63,6 +82,14 @@ cpu_ticks() {
     awk '{ print $14 + $15 }' "/proc/$(pgrep -P "$(front_of "$1")")/stat"
 }
 
+# ./other/bin/fauxband is this build, but for the first letter of its version.
+make_other_version() {
+    mkdir -p other/bin
+    ln -s "$BUILD/lib" other/lib
+    LC_ALL=C sed -E 's/[0-9](\.[0-9]+\.[0-9]+-[0-9a-f]{12})/X\1/' "$BUILD/bin/fauxband" >other/bin/fauxband
+    chmod +x other/bin/fauxband
+}
+
 test_staying() {
     need pgrep ibportstate
     stay "${tree[@]}"
@@ -83,6 +110,13 @@ test_staying() {
     expect_refusal "host 'node9' is in part 1" on 0 node9 true
     expect_refusal 'refused part 0 .* another topology' instance 1 up --name "$NAME-1"
     expect_refusal 'refused part 0 .* other options' instance 1 up --name "$NAME-1" "${tree[@]}" --mtu 1024
+    expect_refusal 'refused part 0 .* other options' instance 1 up --name "$NAME-1" "${tree[@]}" --pace
+    expect_refusal 'refused part 0 .* cuts it differently' instance 1 up --name "$NAME-1" "${tree[@]}" --part leaf0 --part leaf1,leaf2,leaf3
+    PARTS=3 expect_refusal 'refused part 0 .* another number of parts' instance 1 up --name "$NAME-1" "${tree[@]}"
+    make_other_version
+    PATH=$PWD/other/bin:$PATH expect_refusal 'refused part 0 .* is version [0-9].* and this is X' \
+        instance 1 up --name "$NAME-1" "${tree[@]}"
+    reports 0 'refused part 1 .* is version X' || fail "part 0 does not say why it refused: $(cat status)"
     expect_refusal 'another instance already is' instance 0 run "${tree[@]}" -- true
     run instance 1 up --name "$NAME-1" "${tree[@]}"
     eventually reports 0 ' 31 active, 1 down'
@@ -93,7 +127,6 @@ test_staying() {
 
 test_options() {
     expect_refusal 'seed cannot be used with --trunk' instance 0 run --seed 1 -- true
-    expect_refusal 'pace cannot be used with --trunk' instance 0 run --pace -- true
     expect_refusal "no host or switch 'nosuch'" instance 0 run --part nosuch -- true
     expect_refusal 'node1 is in parts 0 and 1' instance 0 run --part 'node*' --part node1 -- true
     expect_refusal 'part 1 of 2 would be empty' instance 0 run --part leaf0 -- true
@@ -110,6 +143,18 @@ test_options() {
     [[ ! -e $BUILD/lib/libfauxband-dpdk.so ]] ||
         expect_refusal 'cannot open the DPDK port net_nosuch0: .+ \(check the device' \
             fauxband run --trunk 0/2:dpdk:net_nosuch0 -- true
+    # Those of Hydra and srun. A launcher inside an allocation also has Slurm's, which must not count.
+    for names in PMI_RANK,PMI_SIZE SLURM_PROCID,SLURM_NTASKS; do
+        for part in 1 0; do
+            env SLURM_PROCID=0 SLURM_NTASKS=9 "${names%,*}=$part" "${names#*,}=2" \
+                fauxband run --trunk "auto:shm:$NAME" --timeout 100 -- @node3 hostname >"out$part" 2>&1 &
+            instances[part]=$!
+        done
+        wait "${instances[0]}"
+        wait "${instances[1]}"
+        expect_match '^node3$' out1
+        expect_no_match node3 out0
+    done
     if command -v mpirun >/dev/null; then
         run mpirun --oversubscribe -np 2 fauxband run --trunk "auto:shm:$NAME" --timeout 100 "${tree[@]}" "${pingpong[@]}"
         expect_match '^node15: 100 iters'

@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static void connect_over(struct side *side, int socket)
+void side_connect_over(struct side *side, int socket)
 {
     struct card own = side_card(side), peer;
     char ready = 0;
@@ -28,7 +28,7 @@ pid_t child_start(struct side *side, void (*body)(struct side *child))
     pid_t pid = fork();
     close(sockets[pid != 0]);
     if (pid) {
-        connect_over(side, sockets[0]);
+        side_connect_over(side, sockets[0]);
         return pid;
     }
 
@@ -39,7 +39,7 @@ pid_t child_start(struct side *side, void (*body)(struct side *child))
     side_open(&child, 0);
     side_make_qp(&child, side->qp->qp_type);
     fill(child.buffer, BUFFER_BYTES, 2);
-    connect_over(&child, sockets[1]);
+    side_connect_over(&child, sockets[1]);
     body(&child);
     _exit(0);
 }

@@ -31,8 +31,8 @@ static char *describe_settings(const struct run *run)
 
     if (emu->partitions)
         g_file_get_contents(emu->partitions, &partitions, NULL, NULL);
-    g_string_printf(text, "%d %d %d\n%s\n", emu->fabric.mtu, emu->fabric.roce, emu->builtin_sm,
-                    partitions ? partitions : "");
+    g_string_printf(text, "%d %d %d %d\n%s\n", emu->fabric.mtu, emu->fabric.roce, emu->fabric.timed,
+                    emu->builtin_sm, partitions ? partitions : "");
     g_string_append_printf(text, "hca %d\n", nics_have_hca(&emu->nics));
     for (unsigned i = 0; i < emu->nics.count; i++)
         g_string_append_printf(text, "%s %u\n", emu->nics.cards[i].model->name,
@@ -54,8 +54,6 @@ bool parts_prepare(struct run *run, GError **error)
     if (emu->seeded)
         return input_error(error, "--seed cannot be used with --trunk: separate instances run by the wall "
                                   "clock, so the run would not repeat");
-    if (emu->fabric.timed)
-        return input_error(error, "--pace cannot be used with --trunk: credits do not cross a trunk");
     run->trunk.parts = parts_cut(run->topology, run->trunk.part_count, run->plan->named_parts, error);
     run->trunk.settings = describe_settings(run);
     return run->trunk.parts;

@@ -32,6 +32,7 @@ struct faults *faults_new(const struct topology *topology, struct clock *clock, 
         .journal = journal,
         .seed = seed,
         .all = g_ptr_array_new_with_free_func(armed_free),
+        .twins = g_hash_table_new(g_str_hash, g_str_equal),
         .networks = g_ptr_array_new(),
     };
     return faults;
@@ -39,6 +40,7 @@ struct faults *faults_new(const struct topology *topology, struct clock *clock, 
 
 void faults_free(struct faults *faults)
 {
+    g_hash_table_unref(faults->twins);
     g_ptr_array_unref(faults->all);
     g_ptr_array_unref(faults->networks);
     g_free(faults);
@@ -87,6 +89,8 @@ static void begin(struct armed_fault *armed)
     struct faults *faults = armed->faults;
     struct fault_handler *handler = faults->handlers[fault->spec.kind];
 
+    if (fault->spec.trigger != TRIGGER_AFTER_PACKETS)
+        sites_install(armed);
     come_into_force(armed, PHASE_ACTIVE);
     fault->active = true;
     record(armed, "began");
@@ -119,6 +123,8 @@ static void end(struct armed_fault *armed)
     if (fault->spec.kind == FAULT_SWAP_CABLES)
         sites_swap(armed);
     sites_announce(armed);
+    if (armed->phase == PHASE_OVER)
+        sites_remove(armed);
     if (handler && handler->end)
         handler->end(handler, fault);
 }
@@ -138,6 +144,7 @@ static void advance(struct timer *timer)
     case PHASE_DRAINING:
     case PHASE_OVER:
         armed->phase = PHASE_OVER;
+        sites_remove(armed);
         sites_announce(armed);
         break;
     }
@@ -147,13 +154,14 @@ static void arm(struct armed_fault *armed)
 {
     const struct fault_spec *spec = &armed->fault.spec;
 
-    sites_install(armed);
-    if (spec->trigger == TRIGGER_AFTER_PACKETS)
+    if (spec->trigger == TRIGGER_AFTER_PACKETS) {
+        sites_install(armed);
         sites_announce(armed);
-    else if (spec->at_ns)
+    } else if (spec->at_ns) {
         timer_start(armed->faults->clock, &armed->timer, spec->at_ns);
-    else
+    } else {
         begin(armed);
+    }
 }
 
 void fault_count_packet(struct armed_fault *armed)
@@ -195,12 +203,11 @@ static bool check(struct armed_fault *armed, GError **error)
 }
 
 /* By the fault's own words and not its number, so that adding or removing another changes no draw. */
-static struct rng stream_of(const struct faults *faults, const char *text)
+static struct rng stream_of(const struct faults *faults, char *text)
 {
-    uint64_t twins = 0;
+    unsigned twins = GPOINTER_TO_UINT(g_hash_table_lookup(faults->twins, text));
 
-    for (unsigned i = 0; i < faults->all->len; i++)
-        twins += strcmp(faults_get(faults, i)->text, text) == 0;
+    g_hash_table_insert(faults->twins, text, GUINT_TO_POINTER(twins + 1));
     return rng_stream(faults->seed, text, twins);
 }
 

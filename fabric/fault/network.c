@@ -22,6 +22,12 @@ static struct site *site_at(const struct armed_fault *armed, unsigned index)
     return &g_array_index(armed->sites, struct site, index);
 }
 
+static int by_number(const void *a, const void *b)
+{
+    return (int)((const struct armed_fault *)a)->fault.number -
+           (int)((const struct armed_fault *)b)->fault.number;
+}
+
 void sites_install(struct armed_fault *armed)
 {
     for (unsigned i = 0; i < armed->sites->len; i++) {
@@ -33,7 +39,16 @@ void sites_install(struct armed_fault *armed)
                 network->ends[port].peer = network->topology->ports[port].peer;
         }
         struct cable_end *end = &network->ends[site_at(armed, i)->port];
-        end->faults = g_slist_append(end->faults, armed);
+        end->faults = g_slist_insert_sorted(end->faults, armed, by_number);
+    }
+}
+
+void sites_remove(struct armed_fault *armed)
+{
+    for (unsigned i = 0; i < armed->sites->len; i++) {
+        struct cable_end *end = &site_at(armed, i)->network->ends[site_at(armed, i)->port];
+
+        end->faults = g_slist_remove(end->faults, armed);
     }
 }
 

@@ -40,6 +40,7 @@ struct faults {
     bool started;
     uint64_t start_ns;
     GPtrArray *all;
+    GHashTable *twins;      /* How many faults have drawn a random stream, by their text. */
     uint32_t kinds_present; /* A bit for each. */
     GPtrArray *networks;
     struct fault_handler *handlers[FAULT_KINDS];
@@ -48,7 +49,7 @@ struct faults {
 
 struct cable_end {
     uint32_t peer;
-    GSList *faults; /* Of struct armed_fault, oldest first. */
+    GSList *faults; /* Of struct armed_fault, oldest first. None that waits for its time, or is over. */
 };
 
 static inline bool acts_on_packets(enum fault_kind kind)
@@ -81,5 +82,6 @@ bool fault_find_target(struct armed_fault *armed, GError **error);
 
 /* network.c */
 void sites_install(struct armed_fault *armed);
+void sites_remove(struct armed_fault *armed);
 void sites_announce(struct armed_fault *armed);
 void sites_swap(struct armed_fault *armed);

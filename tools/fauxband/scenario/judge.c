@@ -86,13 +86,13 @@ static bool compare_counter(struct verdict *verdict)
 {
     const struct expectation *expectation = verdict->expectation;
     struct emu *emu = verdict->result->emu;
-    uint32_t only = expectation->place ? topology_find_port(emu->topology, expectation->place) : TOPO_NONE;
+    uint32_t first = expectation->place ? topology_find_port(emu->topology, expectation->place) : 0;
+    uint32_t end = expectation->place ? first + 1 : emu->topology->port_count;
     uint64_t sum = 0;
 
     fabric_settle_counters(emu->fabric);
-    for (uint32_t port = 0; port < emu->topology->port_count; port++)
-        if (!expectation->place || port == only)
-            sum += sysfs_counter_value(&emu->arena, port, (unsigned)expectation->code);
+    for (uint32_t port = first; port < end; port++)
+        sum += sysfs_counter_value(&emu->arena, port, (unsigned)expectation->code);
     g_string_printf(verdict->expected, "%s of %s is", sysfs_counter_name((unsigned)expectation->code),
                     expectation->place ? expectation->place : "all ports together");
     return compare_value(verdict, sum, false);

@@ -85,6 +85,7 @@ struct peer {
 
 struct pinned {
     LIST_ENTRY(pinned) link;
+    struct pinned *older; /* The same range, pinned before. */
     char *start;
     size_t bytes;
     int node;
@@ -126,6 +127,7 @@ struct pmContext {
     struct slot *current;
 
     LIST_HEAD(, pinned) pinned;
+    void *pinned_by_key, *pinned_by_range; /* Trees of tsearch(). The second has the newest of each range. */
     unsigned remote_pending[REMOTE_KINDS];
     struct {
         const struct node *node; /* Or NULL. */

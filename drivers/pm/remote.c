@@ -6,12 +6,55 @@
 #include "drivers/pm/private.h"
 
 #include <inttypes.h>
+#include <search.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 enum {
     MAX_TRANSFER_BYTES = 1 << 30
 };
+
+#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
+
+static int by_key(const void *left, const void *right)
+{
+    const struct pinned *a = left, *b = right;
+
+    return ORDER(a->handle >> 32, b->handle >> 32);
+}
+
+static int by_range(const void *left, const void *right)
+{
+    const struct pinned *a = left, *b = right;
+
+    return a->start != b->start   ? ORDER((uintptr_t)a->start, (uintptr_t)b->start)
+           : a->bytes != b->bytes ? ORDER(a->bytes, b->bytes)
+                                  : ORDER(a->node, b->node);
+}
+
+/* It is the newest of its range. */
+static void unpin(pmContext *context, struct pinned *pinned)
+{
+    if (pinned->older)
+        *(void **)tfind(pinned, &context->pinned_by_range, by_range) = pinned->older;
+    else
+        tdelete(pinned, &context->pinned_by_range, by_range);
+    tdelete(pinned, &context->pinned_by_key, by_key);
+    LIST_REMOVE(pinned, link);
+    hal_region_deregister(context->device->hca, &pinned->region);
+    free(pinned);
+}
+
+static bool remember(pmContext *context, struct pinned *pinned)
+{
+    void **newest = tsearch(pinned, &context->pinned_by_range, by_range);
+
+    LIST_INSERT_HEAD(&context->pinned, pinned, link);
+    pinned->older = newest && *newest != pinned ? *newest : NULL;
+    if (newest)
+        *newest = pinned;
+    return newest && tsearch(pinned, &context->pinned_by_key, by_key);
+}
 
 int pmMLock(pmContext *context, int node, void *start, size_t bytes, pmAddrHandle *handle)
 {
@@ -38,15 +81,10 @@ int pmMLock(pmContext *context, int node, void *start, size_t bytes, pmAddrHandl
     pinned->bytes = bytes;
     pinned->node = node;
     *handle = pinned->handle = (pmAddrHandle)pinned->region.rkey << 32 | offset;
-    LIST_INSERT_HEAD(&context->pinned, pinned, link);
-    return PM_SUCCESS;
-}
-
-static void unpin(pmContext *context, struct pinned *pinned)
-{
-    LIST_REMOVE(pinned, link);
-    hal_region_deregister(context->device->hca, &pinned->region);
-    free(pinned);
+    if (remember(context, pinned))
+        return PM_SUCCESS;
+    unpin(context, pinned);
+    return fail(ENOSPC, "cannot pin %zu bytes: %s", bytes, strerror(ENOMEM));
 }
 
 void unpin_all(pmContext *context)
@@ -57,21 +95,22 @@ void unpin_all(pmContext *context)
 
 int pmMUnlock(pmContext *context, int node, void *start, size_t bytes)
 {
-    for (struct pinned *pinned = LIST_FIRST(&context->pinned); pinned; pinned = LIST_NEXT(pinned, link)) {
-        if (pinned->start == start && pinned->bytes == bytes && pinned->node == node) {
-            unpin(context, pinned);
-            return PM_SUCCESS;
-        }
-    }
-    return fail(EINVAL, "pmMLock has not pinned that range for that node");
+    void **found = tfind(&(struct pinned){.start = start, bytes, node}, &context->pinned_by_range, by_range);
+
+    if (!found)
+        return fail(EINVAL, "pmMLock has not pinned that range for that node");
+    unpin(context, *found);
+    return PM_SUCCESS;
 }
 
 static const struct pinned *find_pinned(const pmContext *context, int node, pmAddrHandle handle, size_t bytes)
 {
-    for (const struct pinned *pinned = LIST_FIRST(&context->pinned); pinned; pinned = LIST_NEXT(pinned, link))
-        if (bytes <= pinned->bytes && handle - pinned->handle <= pinned->bytes - bytes)
-            return pinned->node == node || pinned->node == PM_NODE_ANY ? pinned : NULL;
-    return NULL;
+    void **found = tfind(&(struct pinned){.handle = handle}, &context->pinned_by_key, by_key);
+    const struct pinned *pinned = found ? *found : NULL;
+
+    if (!pinned || bytes > pinned->bytes || handle - pinned->handle > pinned->bytes - bytes)
+        return NULL;
+    return pinned->node == node || pinned->node == PM_NODE_ANY ? pinned : NULL;
 }
 
 static int reach_with_room(pmContext *context, int node, struct peer **peer)

@@ -318,6 +318,26 @@ static void remote_memory_goes_by_handles_with_offsets(void **state)
     assert_int_equal(pmRead(contexts[0], 1, remote, local, 1), EINVAL);
 }
 
+static void a_range_that_is_pinned_twice_is_unpinned_newest_first(void **state)
+{
+    static char memory[3][8];
+    pmAddrHandle older, newer, other, remote;
+
+    OK(pmMLock(contexts[0], 1, memory[0], sizeof(*memory), &older));
+    OK(pmMLock(contexts[0], 1, memory[1], sizeof(*memory), &other));
+    OK(pmMLock(contexts[0], 1, memory[0], sizeof(*memory), &newer));
+    OK(pmMLock(contexts[1], 0, memory[2], sizeof(*memory), &remote));
+    assert_int_equal(pmMUnlock(contexts[0], 1, memory[0], 1), EINVAL);
+    OK(pmMUnlock(contexts[0], 1, memory[0], sizeof(*memory)));
+    assert_int_equal(pmWrite(contexts[0], 1, remote, newer, 1), EINVAL);
+    AWAIT(PM_SUCCESS, pmWrite(contexts[0], 1, remote, older, 1));
+    AWAIT(PM_SUCCESS, pmIsWriteDone(contexts[0]));
+    OK(pmMUnlock(contexts[0], 1, memory[0], sizeof(*memory)));
+    assert_int_equal(pmMUnlock(contexts[0], 1, memory[0], sizeof(*memory)), EINVAL);
+    assert_int_equal(pmWrite(contexts[0], 1, remote, older, 1), EINVAL);
+    assert_int_equal(pmWrite(contexts[0], 1, remote, other - 1, 1), EINVAL);
+}
+
 static void a_node_that_is_gone_is_reported_and_may_come_back(void **state)
 {
     char *buffer;
@@ -391,6 +411,7 @@ int main(void)
         PLAIN(channels_are_apart_and_contexts_have_their_own_ranks),
         PLAIN(a_multicast_reaches_each_node_named),
         PLAIN(control_holds_messages_back),
+        PLAIN(a_range_that_is_pinned_twice_is_unpinned_newest_first),
         PLAIN(a_node_that_is_gone_is_reported_and_may_come_back),
         WITH_CHECKPOINTS(a_wrong_or_damaged_checkpoint_is_refused),
     };

@@ -137,7 +137,8 @@ static int attach(struct lanais *lanais, struct attachment *attachment, struct r
     struct lanai_attached *reply = memset(request->out, 0, sizeof(*reply));
     struct card_run run;
 
-    if (!wanted || attachment->board || request->in_fd < 0 || attachment->process->memory_fd < 0 ||
+    if (!wanted || attachment->board || !wanted->image == (request->in_fd < 0) ||
+        wanted->image > lanais->firmwares->len || attachment->process->memory_fd < 0 ||
         wanted->card >= lanais->table->count ||
         lanais->boards[wanted->card].host != attachment->process->host ||
         wanted->host_memory_bytes > CARD_MAX_HOST_MEMORY_BYTES)
@@ -146,7 +147,8 @@ static int attach(struct lanais *lanais, struct attachment *attachment, struct r
     if (!board_enter(board, &run))
         return -EAGAIN;
     board_detach_departed(board, &run);
-    const struct firmware *firmware = firmware_find(lanais, request->in_fd, reply->why);
+    const struct firmware *firmware = wanted->image ? lanais->firmwares->pdata[wanted->image - 1]
+                                                    : firmware_find(lanais, request->in_fd, reply->why);
     request->in_fd = -1;
     reply->error = firmware ? ensure_firmware(board, &run, firmware, reply->why) : -ENOEXEC;
     if (!reply->error)

@@ -47,26 +47,46 @@ int hal_lanai_probe(unsigned unit, struct lanai_info *info)
     return 0;
 }
 
+/* Returns a descriptor, or a negative errno. */
+static int image_file(const struct hal_firmware *firmware)
+{
+    ssize_t bytes = firmware->image_end - firmware->image;
+    int fd = memfd_create(firmware->program->name, MFD_CLOEXEC);
+
+    if (fd < 0)
+        return -errno;
+    if (syscall(SYS_write, fd, firmware->image, bytes) == bytes)
+        return fd;
+    guest_close(fd);
+    return -ENOMEM;
+}
+
 static int attach(struct client *client, const struct hal_lanai_options *options,
                   struct lanai_attached *reply)
 {
-    const struct hal_firmware *firmware = options->firmware;
+    /* Drivers attach just to look a name up, so the image that the server has already is not sent again. */
+    static _Thread_local struct {
+        const struct hal_firmware *firmware;
+        uint32_t image;
+    } last;
     struct lanai_attach wanted = {.card = client->card->index,
                                   .host_memory_bytes = options->host_memory_bytes,
-                                  .arena_address = (uintptr_t)guest_arena.base};
-    ssize_t image_bytes = firmware->image_end - firmware->image;
-    int image = memfd_create(firmware->program->name, MFD_CLOEXEC);
+                                  .arena_address = (uintptr_t)guest_arena.base,
+                                  .image = last.firmware == options->firmware ? last.image : 0};
+    int fd = wanted.image ? 0 : image_file(options->firmware);
 
-    if (image < 0)
-        return -errno;
-    int error =
-        syscall(SYS_write, image, firmware->image, image_bytes) != image_bytes
-            ? -ENOMEM
-            : call_when_free(&(struct guest_call){SERVICE_LANAI, LANAI_OP_ATTACH, client->file.id,
-                                                  .in = &wanted, .in_bytes = sizeof(wanted), .in_fd = &image,
-                                                  .out = reply, .out_capacity = sizeof(*reply)});
-    guest_close(image);
-    return error ? error : reply->error;
+    if (fd < 0)
+        return fd;
+    int error = call_when_free(&(struct guest_call){
+        SERVICE_LANAI, LANAI_OP_ATTACH, client->file.id, .in = &wanted, .in_bytes = sizeof(wanted),
+        .in_fd = wanted.image ? NULL : &fd, .out = reply, .out_capacity = sizeof(*reply)});
+    if (!wanted.image)
+        guest_close(fd);
+    if (error || reply->error)
+        return error ? error : reply->error;
+    last.firmware = options->firmware;
+    last.image = reply->image;
+    return 0;
 }
 
 static int open_client(struct client *client, const struct hal_lanai_options *options,

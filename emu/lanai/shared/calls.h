@@ -9,7 +9,7 @@
 
 enum lanai_op {
     LANAI_OP_FIND,    /* The unit, as a uint32_t. Returns the card's index. */
-    LANAI_OP_ATTACH,  /* On an open file: struct lanai_attach, with the image's descriptor. */
+    LANAI_OP_ATTACH,  /* On an open file: struct lanai_attach, with a new image's descriptor. */
     LANAI_OP_DETACH,  /* This and the next are on an attached file. */
     LANAI_OP_CONTROL, /* Bytes in and out; the reply ends with the MCP's result, an int. */
     LANAI_OP_SUMMON,  /* A card's index, as a uint32_t: it needs the server. */
@@ -22,6 +22,7 @@ struct lanai_attach {
     uint64_t card;
     uint64_t host_memory_bytes;
     uint64_t arena_address;
+    uint64_t image; /* As an earlier reply gave it, or 0. */
 };
 
 struct lanai_attached {

@@ -10,20 +10,10 @@ static const char usage[] = "usage: mx_counters [-b BOARD] [-c] [-q]\n"
 
 int main(int argc, char **argv)
 {
-    uint32_t board = 0, count = 0;
-    int clear = 0, quiet = 0;
+    uint32_t board = 0, count = 0, clear = 0, quiet = 0;
+    const struct option_rule rules[] = {{'b', &board, 0, UINT32_MAX}, {'c', &clear}, {'q', &quiet}, {0}};
 
-    for (int option; (option = getopt(argc, argv, "b:cqh")) != -1;)
-        if (option == 'b')
-            board = number_option(option, 0, UINT32_MAX);
-        else if (option == 'c')
-            clear = 1;
-        else if (option == 'q')
-            quiet = 1;
-        else
-            exit_with_usage(option, usage);
-    if (optind < argc)
-        exit_with_usage(0, usage);
+    parse_options(argc, argv, rules, 0, usage);
     mx_init();
     mx_get_info(NULL, MX_COUNTERS_COUNT, &board, sizeof board, &count, sizeof count);
     char(*labels)[MX_MAX_STR_LEN] = calloc(count, sizeof *labels);

@@ -10,24 +10,16 @@ static const char usage[] = "usage: mx_hostname [-b BOARD] [-c | NAME]\n"
 int main(int argc, char **argv)
 {
     char name[MX_MAX_HOSTNAME_LEN];
-    const char *wanted = NULL;
-    uint32_t board = 0;
+    uint32_t board = 0, clear = 0;
+    const struct option_rule rules[] = {{'b', &board, 0, UINT32_MAX}, {'c', &clear}, {0}};
     uint64_t nic_id;
 
-    for (int option; (option = getopt(argc, argv, "b:ch")) != -1;)
-        if (option == 'b')
-            board = number_option(option, 0, UINT32_MAX);
-        else if (option == 'c')
-            wanted = "";
-        else
-            exit_with_usage(option, usage);
-    if (optind < argc && !wanted)
-        wanted = argv[optind++];
-    if (optind < argc)
+    parse_options(argc, argv, rules, 1, usage);
+    if (clear && optind < argc)
         exit_with_usage(0, usage);
     mx_init();
-    if (wanted)
-        mx_set_hostname(board, wanted);
+    if (clear || optind < argc)
+        mx_set_hostname(board, clear ? "" : argv[optind]);
     mx_board_number_to_nic_id(board, &nic_id);
     mx_nic_id_to_hostname(nic_id, name);
     puts(name);

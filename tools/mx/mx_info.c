@@ -89,19 +89,11 @@ static void print_board(uint32_t board, int quiet)
 
 int main(int argc, char **argv)
 {
-    uint32_t only = MX_ANY_NIC;
+    uint32_t only = MX_ANY_NIC, quiet = 0;
+    const struct option_rule rules[] = {{'b', &only, 0, MX_ANY_NIC - 1}, {'q', &quiet}, {0}};
     mx_board_info_t info;
-    int quiet = 0;
 
-    for (int option; (option = getopt(argc, argv, "b:qh")) != -1;)
-        if (option == 'b')
-            only = number_option(option, 0, MX_ANY_NIC - 1);
-        else if (option == 'q')
-            quiet = 1;
-        else
-            exit_with_usage(option, usage);
-    if (optind < argc)
-        exit_with_usage(0, usage);
+    parse_options(argc, argv, rules, 0, usage);
     mx_init();
     uint32_t boards = info_number(0, MX_NIC_COUNT);
 

@@ -195,13 +195,13 @@ static void await_sender(struct side *side)
     mx_connect(side->endpoint, nic_id, id, KEY, MX_INFINITE, &side->peer);
 }
 
-static uint32_t factor_option(void)
+static uint32_t parse_factor(const char *text, uint32_t before)
 {
     char *end;
-    double factor = strtod(optarg, &end);
+    double factor = strtod(text, &end);
 
     if (*end || !(factor > 1 && factor <= 1024))
-        errx(EXIT_USAGE, "-M %s: expected a number above 1, up to 1024", optarg);
+        errx(EXIT_USAGE, "-M %s: expected a number above 1, up to 1024", text);
     return (uint32_t)(factor * FACTOR_UNIT + 0.5); /* NOLINT(bugprone-incorrect-roundings): it is positive. */
 }
 
@@ -211,50 +211,23 @@ int main(int argc, char **argv)
     union plan *plan = &side.plan;
     uint32_t board = MX_ANY_NIC, id = 1, remote_id = 1;
     char *host = NULL;
+    const struct option_rule rules[] = {
+        {'b', &board, 0, UINT32_MAX},
+        {'d', .text = &host},
+        {'e', &id, 0, UINT8_MAX},
+        {'r', &remote_id, 0, UINT8_MAX},
+        {'S', &plan->start, 0, MAX_LENGTH},
+        {'E', &plan->end, 0, MAX_LENGTH},
+        {'I', &plan->step, 1, MAX_LENGTH},
+        {'M', &plan->factor, .parse = parse_factor},
+        {'N', &plan->rounds, 1, INT32_MAX},
+        {'V', &plan->verify},
+        {'w', &plan->block},
+        {'R', &plan->rendezvous},
+        {0},
+    };
 
-    for (int option; (option = getopt(argc, argv, "b:d:e:r:S:E:I:M:N:VwRh")) != -1;)
-        switch (option) {
-        case 'b':
-            board = number_option(option, 0, UINT32_MAX);
-            break;
-        case 'd':
-            host = optarg;
-            break;
-        case 'e':
-            id = number_option(option, 0, UINT8_MAX);
-            break;
-        case 'r':
-            remote_id = number_option(option, 0, UINT8_MAX);
-            break;
-        case 'S':
-            plan->start = number_option(option, 0, MAX_LENGTH);
-            break;
-        case 'E':
-            plan->end = number_option(option, 0, MAX_LENGTH);
-            break;
-        case 'I':
-            plan->step = number_option(option, 1, MAX_LENGTH);
-            break;
-        case 'M':
-            plan->factor = factor_option();
-            break;
-        case 'N':
-            plan->rounds = number_option(option, 1, INT32_MAX);
-            break;
-        case 'V':
-            plan->verify = true;
-            break;
-        case 'w':
-            plan->block = true;
-            break;
-        case 'R':
-            plan->rendezvous = true;
-            break;
-        default:
-            exit_with_usage(option, usage);
-        }
-    if (optind < argc)
-        exit_with_usage(0, usage);
+    parse_options(argc, argv, rules, 0, usage);
     plan->end = MAX(plan->end, plan->start);
     side.is_sender = host;
     setlinebuf(stdout);

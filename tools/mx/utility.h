@@ -14,7 +14,16 @@ enum {
     EXIT_USAGE = 2
 };
 
-/* For getopt's default case: -h is a request, and anything else a mistake. */
+/* An option with only a `value` is a switch, which sets it to 1. The others take an argument. */
+struct option_rule {
+    char letter;
+    uint32_t *value;
+    uint32_t least, most;
+    uint32_t (*parse)(const char *argument, uint32_t value_so_far);
+    char **text;
+};
+
+/* -h is a request, and anything else a mistake. */
 static inline _Noreturn void exit_with_usage(int option, const char *usage)
 {
     fputs(usage, option == 'h' ? stdout : stderr);
@@ -32,6 +41,33 @@ static inline uint32_t number_option(int option, uint32_t least, uint32_t most)
     if (!isdigit((unsigned char)*optarg) || *end || errno || value < least || value > most)
         errx(EXIT_USAGE, "-%c %s: expected a number from %u to %u", option, optarg, least, most);
     return value;
+}
+
+/* `rules` ends with an empty one. At most `operands` words may be left, from optind on. */
+static inline void parse_options(int argc, char **argv, const struct option_rule *rules, int operands,
+                                 const char *usage)
+{
+    char letters[UINT8_MAX] = "h", *end = letters + 1;
+    const struct option_rule *rule;
+
+    for (rule = rules; rule->letter; rule++) {
+        *end++ = rule->letter;
+        if (rule->most || rule->parse || rule->text)
+            *end++ = ':';
+    }
+    for (int option; (option = getopt(argc, argv, letters)) != -1;) {
+        for (rule = rules; rule->letter != option; rule++)
+            if (!rule->letter)
+                exit_with_usage(option, usage);
+        if (rule->text)
+            *rule->text = optarg;
+        else if (rule->parse)
+            *rule->value = rule->parse(optarg, *rule->value);
+        else
+            *rule->value = rule->most ? number_option(option, rule->least, rule->most) : 1;
+    }
+    if (argc - optind > operands)
+        exit_with_usage(0, usage);
 }
 
 static inline double now_us(void)

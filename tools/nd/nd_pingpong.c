@@ -39,10 +39,10 @@ enum {
 /* The private data of both sides. Big-endian on the wire. */
 union plan {
     struct {
-        uint64_t operations, start, end, rounds, verify, blocking;
-        uint64_t out_address, in_address, token;
+        uint32_t operations, start, end, rounds, verify, blocking, token, unused;
+        uint64_t out_address, in_address;
     };
-    uint64_t words[9];
+    uint32_t words[8];
 };
 
 struct side {
@@ -183,7 +183,9 @@ static void run(struct side *side)
 static void swap_plan(union plan *plan)
 {
     for (size_t i = 0; i < ARRAYSIZE(plan->words); i++)
-        plan->words[i] = htobe64(plan->words[i]);
+        plan->words[i] = htobe32(plan->words[i]);
+    plan->out_address = htobe64(plan->out_address);
+    plan->in_address = htobe64(plan->in_address);
 }
 
 static union plan offer_memory(struct side *side)
@@ -276,56 +278,36 @@ static void serve(struct side *side, uint16_t port, uint32_t largest)
                                             &session->overlapped));
 }
 
-static enum operation operation_option(void)
+static uint32_t add_operation(const char *name, uint32_t operations)
 {
     for (enum operation operation = SEND; operation < OPERATIONS; operation++)
-        if (!strcmp(optarg, operation_names[operation]))
-            return operation;
-    errx(EXIT_USAGE, "-o %s: expected send, write or read", optarg);
+        if (!strcmp(name, operation_names[operation]))
+            return operations | 1U << operation;
+    errx(EXIT_USAGE, "-o %s: expected send, write or read", name);
 }
 
 int main(int argc, char **argv)
 {
     struct side side = {.plan = {{.start = 1}}};
     union plan *plan = &side.plan;
-    uint16_t port = DEFAULT_PORT;
-    const char *host = NULL;
-    bool is_server = false;
+    uint32_t port = DEFAULT_PORT, is_server = false;
+    char *host = NULL;
+    const struct option_rule rules[] = {
+        {'s', &is_server},
+        {'c', .text = &host},
+        {'p', &port, 1, UINT16_MAX},
+        {'o', &plan->operations, .parse = add_operation},
+        {'S', &plan->start, 1, MAX_LENGTH},
+        {'E', &plan->end, 1, MAX_LENGTH},
+        {'N', &plan->rounds, 1, INT32_MAX},
+        {'V', &plan->verify},
+        {'b', &plan->blocking},
+        {0},
+    };
 
-    for (int option; (option = getopt(argc, argv, "sc:p:o:S:E:N:Vbh")) != -1;)
-        switch (option) {
-        case 's':
-            is_server = true;
-            break;
-        case 'c':
-            host = optarg;
-            break;
-        case 'p':
-            port = number_option(option, 1, UINT16_MAX);
-            break;
-        case 'o':
-            plan->operations |= 1U << operation_option();
-            break;
-        case 'S':
-            plan->start = number_option(option, 1, MAX_LENGTH);
-            break;
-        case 'E':
-            plan->end = number_option(option, 1, MAX_LENGTH);
-            break;
-        case 'N':
-            plan->rounds = number_option(option, 1, INT32_MAX);
-            break;
-        case 'V':
-            plan->verify = true;
-            break;
-        case 'b':
-            plan->blocking = true;
-            break;
-        default:
-            exit_with_usage(option, usage);
-        }
+    parse_options(argc, argv, rules, 0, usage);
     side.is_client = host;
-    if (optind < argc || is_server == side.is_client)
+    if (is_server == side.is_client)
         exit_with_usage(0, usage);
     setlinebuf(stdout);
     if (is_server) {

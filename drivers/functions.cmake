@@ -32,8 +32,10 @@ endfunction()
 function(link_driver name code)
   set(object ${CMAKE_CURRENT_BINARY_DIR}/${name}.o)
   list(TRANSFORM ARGN REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE archives)
+  execute_process(COMMAND ${CMAKE_C_COMPILER} -print-prog-name=ld.bfd OUTPUT_VARIABLE linker
+                  OUTPUT_STRIP_TRAILING_WHITESPACE)
   add_custom_command(OUTPUT ${object}
-    COMMAND ld.bfd -r --force-group-allocation -o ${object} $<TARGET_OBJECTS:${code}>
+    COMMAND ${linker} -r --force-group-allocation -o ${object} $<TARGET_OBJECTS:${code}>
             --start-group ${archives} --end-group
     COMMAND ${CMAKE_OBJCOPY} --localize-hidden ${object}
     DEPENDS ${code} $<TARGET_OBJECTS:${code}> ${ARGN} COMMAND_EXPAND_LISTS VERBATIM)

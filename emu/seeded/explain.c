@@ -197,8 +197,9 @@ char *seeded_list_processes(const struct seeded *seeded)
     for (uint32_t slot = 1; slot < world->process_end; slot++) {
         const struct guest_process *process = &world->processes[slot];
         if (process->state >= PROCESS_LOADING && process->state <= PROCESS_STOPPED)
-            g_string_append_printf(text, "  %s %.32s: gdb -p %d\n", host_name(seeded, process->host),
-                                   process->name, process->real_pid);
+            g_string_append_printf(text, "  %s %.32s: gdb -iex 'set solib-search-path %s' -p %d\n",
+                                   host_name(seeded, process->host), process->name, world->folder,
+                                   process->real_pid);
     }
     return g_string_free(text, false);
 }

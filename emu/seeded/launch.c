@@ -7,12 +7,15 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/personality.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define PADDING "FAUXBAND_PADDING"
+/* Not in /tmp or /dev/shm, where another user could make it and a debugger would look into it. */
+#define FOLDER_ALIAS "/dev/fauxband-seeded-scratch"
 
 enum {
     STACK_LIMIT_BYTES = 8 << 20,
@@ -44,6 +47,24 @@ static void stay_on_this_processor(void)
     sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
 }
 
+static uint64_t device_of(int folder, const char *path)
+{
+    struct stat status;
+
+    return fstatat(folder, path, &status, AT_EMPTY_PATH) ? 0 : status.st_dev;
+}
+
+static void find_numbered_devices(struct world *world, const char *folder)
+{
+    int memory = memfd_create("", MFD_CLOEXEC);
+
+    world->numbered_devices[DEVICE_FOLDER] = device_of(AT_FDCWD, folder);
+    world->numbered_devices[DEVICE_MEMORY] = device_of(memory, "");
+    world->numbered_devices[DEVICE_PROC] = device_of(AT_FDCWD, "/proc/self");
+    world->numbered_devices[DEVICE_NAMESPACES] = device_of(AT_FDCWD, "/proc/self/ns/mnt");
+    close(memory);
+}
+
 bool launch_prepare(struct seeded *seeded, GError **error)
 {
     struct world *world = seeded->world;
@@ -63,9 +84,11 @@ bool launch_prepare(struct seeded *seeded, GError **error)
                            g_strerror(errno));
     if (mkdir(shm, 0700) || mkdir(tmp, 0700) || stat(socket, &status))
         return input_error(error, "cannot prepare %s: %s", folder, g_strerror(errno));
-    world->folder_device = status.st_dev;
+    find_numbered_devices(world, folder);
     world->socket_inodes[world->socket_count++] = status.st_ino;
     g_strlcpy(world->folder, folder, sizeof(world->folder));
+    g_assert(strlen(folder) == strlen(FOLDER_ALIAS));
+    g_strlcpy(world->alias, FOLDER_ALIAS, sizeof(world->alias));
     require(&world->settings[0], ENV_SEEDED, folder);
     require(&world->settings[1], "LD_PRELOAD", runtime);
     /* It would tell guests which real processor they are on. */

@@ -27,10 +27,11 @@ fauxband replay --stop-at 100ms failure >held.out 2>held.err &
 held=$!
 at_exit "kill $held 2>/dev/null"
 eventually grep -q 'kill -CONT' held.err
-guest=$(sed -n 's/.*node1 pingpong: gdb -p //p' held.err)
+debugger=$(sed -n 's/.*node1 pingpong: \(gdb .*\)/\1/p' held.err)
+guest=${debugger##* }
 expect_equal "$(readlink "/proc/$guest/exe")" "$PWD/pingpong"
 if command -v gdb >/dev/null; then
-    run gdb -batch -nx -iex 'set debuginfod enabled off' -p "$guest" -ex backtrace
+    run sh -c "$debugger -batch -nx -iex 'set debuginfod enabled off' -ex backtrace"
     expect_match '__libc_start_main' out
 fi
 kill -CONT "$(sed -n 's/.*kill -CONT //p' held.err)"

@@ -35,6 +35,14 @@ volatile=(sh -c 'touch /dev/shm/new; ls /proc/self/task; stat -Lc %i /dev/shm/ne
 fauxband run --seed 1 -- "${volatile[@]}" >first
 fauxband run --seed 1 -- "${volatile[@]}" | cmp first -
 
+# The run's folder has another name each time, and a container other namespaces.
+volatile=(sh -c 'env; cat /proc/self/environ /proc/self/maps; command -v fauxband-ssh; cd $TMPDIR; pwd -P; exec 3>file
+    stat -Lc "%i %h" /proc /proc/self/ /proc/self/ns/pid; readlink /proc/thread-self /proc/self/fd/[13] /proc/self/ns/pid')
+fauxband run --seed 1 -- "${volatile[@]}" >first
+fauxband run --seed 1 -- "${volatile[@]}" | cmp first -
+expect_match '^pipe:\[[0-9]+\]$' first
+expect_no_match "$(stat -Lc %i /proc/self/ns/pid)" first
+
 # A lone command's bytes pass as they are, however many.
 head -c 300000 /dev/urandom >input
 run fauxband run --seed 1 -- sh -c 'cat | cat' <input

@@ -247,6 +247,7 @@ void address_to_guest(long fd, const struct sockaddr_un *real, size_t real_bytes
         real_bytes += sizeof(sa_family_t);
     } else {
         seen.local = *real;
+        alias_apply((char *)&seen.local, earliest(real_bytes, sizeof(seen.local)));
     }
     memcpy(address, &seen, earliest(*bytes, real_bytes));
     *bytes = (unsigned)real_bytes;

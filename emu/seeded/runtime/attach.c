@@ -161,12 +161,13 @@ static void take_signals(void)
 
 static long join(long argument)
 {
-    char **environment = (char **)argument;
+    char **argv = ((char ***)argument)[0], **environment = ((char ***)argument)[1];
     struct guest_process *process = own_process();
 
     forget_last_program(process);
     take_name(process, environment);
     note_loaded_code(environment);
+    alias_apply_to_program(argv, environment, (char *)find_auxiliary(environment, AT_EXECFN));
     fill_random((void *)find_auxiliary(environment, AT_RANDOM), 16);
     patch_vdso((const void *)find_auxiliary(environment, AT_SYSINFO_EHDR));
     /* For `replay --stop-at`. The user id remains the boundary. */
@@ -201,7 +202,7 @@ __attribute__((constructor)) static void attach(int argc, char **argv, char **en
     }
     /* Whoever called exec held the baton, and kept it. */
     locals[world->holder] = own;
-    long stack_guard = run_on_stack(join, (long)environment, (char *)own + STACK_BYTES);
+    long stack_guard = run_on_stack(join, (long)(char **[]){argv, environment}, (char *)own + STACK_BYTES);
     /* No function that checks the guard is under way yet: neither the loader nor this library has one. */
     __asm__ volatile("mov %0, %%fs:0x28" : : "r"(stack_guard));
     thread_arm(own);

@@ -31,7 +31,7 @@ call_handler sys_poll, sys_select, sys_epoll_wait;
 call_handler sys_socket, sys_bind, sys_listen, sys_connect, sys_accept, sys_getname, sys_setsockopt,
     sys_getsockopt;
 /* paths.c and metadata.c */
-call_handler sys_open, sys_readlink, sys_stat, sys_statx, sys_statfs, sys_getdents;
+call_handler sys_open, sys_readlink, sys_getcwd, sys_stat, sys_statx, sys_statfs, sys_getdents;
 /* identity.c */
 call_handler sys_getpid, sys_gettid, sys_getppid, sys_getgroup, sys_setpgid, sys_setsid, sys_getrandom,
     sys_getcpu, sys_sched_getaffinity, sys_sysinfo, sys_prctl, sys_with_pid, sys_shmget, sys_with_segment;

@@ -68,7 +68,7 @@ static const struct rule rules[] = {
     PATHS(chown, pass, 1), PATHS(lchown, pass, 1), PATHS(fchownat, pass, 2), PATHS(utime, pass, 1),
     PATHS(utimes, pass, 1), PATHS(utimensat, pass, 2), PATHS(getxattr, pass, 1), PATHS(lgetxattr, pass, 1),
     PATHS(listxattr, pass, 1), PATHS(llistxattr, pass, 1), PATHS(setxattr, pass, 1), PATHS(lsetxattr, pass, 1),
-    PASSED(getcwd), PASSED(umask), LACKING(inotify_init), LACKING(inotify_init1),
+    PRIVATE(getcwd, sys_getcwd), PASSED(umask), LACKING(inotify_init), LACKING(inotify_init1),
 
     /* Descriptors */
     PASSED(lseek), PASSED(pread64), PASSED(pwrite64), PASSED(preadv), PASSED(pwritev), PASSED(fsync),

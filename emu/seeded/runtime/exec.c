@@ -5,8 +5,29 @@
 #include <stdio.h>
 
 enum {
-    MOST_VARIABLES = 4096
+    MOST_VARIABLES = 4096,
+    COPIED_BYTES = 64 * 1024
 };
+
+struct copies {
+    size_t used;
+    char bytes[COPIED_BYTES];
+};
+
+/* The loader needs the real name of the run's folder. */
+static const char *without_alias(const char *variable, struct copies *copies)
+{
+    size_t bytes = strlen(variable) + 1;
+
+    if (!strstr(variable, world->alias))
+        return variable;
+    if (bytes > COPIED_BYTES - copies->used)
+        refuse("passes on more than %d bytes of variables that name the run's folder", COPIED_BYTES);
+    char *copy = memcpy(copies->bytes + copies->used, variable, bytes);
+    copies->used += bytes;
+    alias_undo(copy, bytes);
+    return copy;
+}
 
 /* Returns the new number of variables. */
 static size_t restore_setting(const struct setting *setting, const char **variables, size_t count, char *text,
@@ -33,8 +54,10 @@ long sys_execve(struct call *call)
     const char *const *given = (const char *const *)*environment;
     const char *variables[MOST_VARIABLES + WORLD_SETTINGS + 1];
     char texts[WORLD_SETTINGS][2 * PATH_MAX];
+    struct copies copies;
     size_t count = 0;
 
+    copies.used = 0;
     char culprit[PATH_MAX];
     const char *obstacle =
         program_obstacle(at ? call->arg[0] : AT_FDCWD, (const char *)call->arg[at], culprit);
@@ -43,7 +66,7 @@ long sys_execve(struct call *call)
     for (; given && given[count]; count++) {
         if (count == MOST_VARIABLES)
             refuse("passes on more than %d environment variables", MOST_VARIABLES);
-        variables[count] = given[count];
+        variables[count] = without_alias(given[count], &copies);
     }
     for (size_t i = 0; i < WORLD_SETTINGS; i++)
         count = restore_setting(&world->settings[i], variables, count, texts[i], sizeof(texts[i]));

@@ -15,12 +15,20 @@ enum {
     THREAD_ENTRY_BYTES = 32
 };
 
-/* Pipes, sockets and the run's own files are numbered as guests meet them, for as long as there is room. */
-static uint64_t inode_number(uint64_t device, uint64_t inode, unsigned mode)
+static bool is_numbered(uint64_t device, unsigned mode)
+{
+    for (size_t i = 0; i < NUMBERED_DEVICES; i++)
+        if (device == world->numbered_devices[i])
+            return true;
+    return S_ISFIFO(mode) || S_ISSOCK(mode);
+}
+
+/* Files that come and go with the run are numbered as guests meet them, for as long as there is room. */
+uint64_t inode_number(uint64_t device, uint64_t inode, unsigned mode)
 {
     uint64_t key = device << 48 ^ inode, place = key % WORLD_INODES;
 
-    if (!S_ISFIFO(mode) && !S_ISSOCK(mode) && device != world->folder_device)
+    if (!is_numbered(device, mode))
         return inode;
     while (world->inodes[place].number && world->inodes[place].key != key)
         place = (place + 1) % WORLD_INODES;
@@ -48,6 +56,9 @@ long sys_stat(struct call *call)
         return error;
     status->st_atim = status->st_ctim = status->st_mtim = file_time(status->st_mtim);
     status->st_ino = inode_number(status->st_dev, status->st_ino, status->st_mode);
+    /* That of /proc itself counts the machine's processes. */
+    if (status->st_dev == world->numbered_devices[DEVICE_PROC])
+        status->st_nlink = 1;
     return 0;
 }
 
@@ -58,8 +69,10 @@ long sys_statx(struct call *call)
 
     if (error)
         return error;
-    status->stx_ino = inode_number(makedev(status->stx_dev_major, status->stx_dev_minor), status->stx_ino,
-                                   status->stx_mode);
+    uint64_t device = makedev(status->stx_dev_major, status->stx_dev_minor);
+    status->stx_ino = inode_number(device, status->stx_ino, status->stx_mode);
+    if (device == world->numbered_devices[DEVICE_PROC])
+        status->stx_nlink = 1;
     struct timespec time = file_time((struct timespec){status->stx_mtime.tv_sec, status->stx_mtime.tv_nsec});
     status->stx_atime = status->stx_btime = status->stx_ctime = status->stx_mtime =
         (struct statx_timestamp){time.tv_sec, (uint32_t)time.tv_nsec};

@@ -1,11 +1,13 @@
-/* The file system as a guest sees it: the run's own scratch folders, /proc by virtual ids.
- */
+/* The file system as a guest sees it: the run's own scratch folders, /proc by virtual ids. */
 #include "emu/seeded/runtime/calls.h"
 
 #include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
-#include <sys/mman.h>
+
+enum {
+    LONGEST_KIND = 32
+};
 
 const char *below(const char *path, const char *folder)
 {
@@ -57,18 +59,17 @@ static const char *translate_proc(const char *path, const char *rest, char buffe
 const char *path_translate(const char *path, char buffer[PATH_MAX])
 {
     const char *rest;
+    const char *const folders[][2] = {{world->alias, ""}, {"/dev/shm", "/shm"}, {SEEDED_TMPDIR, "/tmp"}};
 
-    if (!path || *path != '/' || below(path, world->folder))
+    if (!path || *path != '/')
         return path;
     if ((rest = below(path, "/proc")))
         return translate_proc(path, rest, buffer);
-    bool shared_memory = (rest = below(path, "/dev/shm"));
-    if (!shared_memory && !(rest = below(path, SEEDED_TMPDIR)))
-        return path;
-    return snprintf(buffer, PATH_MAX, "%s/%s%s", world->folder, shared_memory ? "shm" : "tmp", rest) <
-                   PATH_MAX
-               ? buffer
-               : path;
+    for (size_t i = 0; i < COUNT_OF(folders); i++)
+        if ((rest = below(path, folders[i][0])) &&
+            snprintf(buffer, PATH_MAX, "%s%s%s", world->folder, folders[i][1], rest) < PATH_MAX)
+            return buffer;
+    return path;
 }
 
 /* Opening one blocks until its other end is open. A reader cannot see that, and waits for the first bytes. */
@@ -113,7 +114,6 @@ long sys_open(struct call *call)
     long folder = at ? call->arg[0] : AT_FDCWD;
     const char *path = (const char *)call->arg[at];
     int flags = (int)call->arg[at + 1];
-    char text[PAGE_BYTES];
     struct stat status;
 
     /* A terminal delivers in its own time. Programs that want one fall back on pipes. */
@@ -121,12 +121,9 @@ long sys_open(struct call *call)
         return -ENXIO;
     if (strstr(path, ".so") && !strstr(path, "ld.so.") && flags == (O_RDONLY | O_CLOEXEC))
         note_code_file(path);
-    int length = write_stand_in(path, text, sizeof(text));
-    if (length) {
-        long fd = kernel(SYS_memfd_create, "fauxband", flags & O_CLOEXEC ? MFD_CLOEXEC : 0);
-        kernel(SYS_pwrite64, fd, text, length, 0);
-        return fd;
-    }
+    long stand_in = open_stand_in(path, flags);
+    if (stand_in != -ENOSYS)
+        return stand_in;
     if (flags & (O_NONBLOCK | O_DIRECTORY | O_PATH | O_EXCL) ||
         kernel(SYS_newfstatat, folder, path, &status, 0) || !S_ISFIFO(status.st_mode) ||
         below(path, "/proc") || (below(path, "/dev") && !below(path, world->folder)))
@@ -135,14 +132,52 @@ long sys_open(struct call *call)
     return open_fifo(folder, path, flags);
 }
 
+/* Writes what the link holds, as guests are to see it. */
+static long read_link(long folder, const char *path, char target[PATH_MAX])
+{
+    struct stat status;
+
+    if (strcmp(path, "/proc/self") == 0)
+        return snprintf(target, PATH_MAX, "%d", own_process()->pid);
+    if (strcmp(path, "/proc/thread-self") == 0)
+        return snprintf(target, PATH_MAX, "%d/task/%d", own_process()->pid, self()->tid);
+    long length = kernel(SYS_readlinkat, folder, path, target, PATH_MAX);
+    if (length <= 0)
+        return length;
+    alias_apply(target, (size_t)length);
+
+    /* As in "pipe:[1234]". */
+    char *bracket = memchr(target, '[', earliest((size_t)length, LONGEST_KIND));
+    if (!bracket || *target == '/' || target[length - 1] != ']' || bracket[1] < '0' || bracket[1] > '9' ||
+        kernel(SYS_newfstatat, folder, path, &status, AT_SYMLINK_NOFOLLOW) ||
+        status.st_dev != world->numbered_devices[DEVICE_PROC] ||
+        kernel(SYS_newfstatat, folder, path, &status, 0))
+        return length;
+    return bracket - target +
+           snprintf(bracket, PATH_MAX - LONGEST_KIND, "[%lu]",
+                    inode_number(status.st_dev, status.st_ino, status.st_mode));
+}
+
 long sys_readlink(struct call *call)
 {
-    const long *arg = call->arg + (call->number == SYS_readlinkat);
-    char pid[16];
+    bool at = call->number == SYS_readlinkat;
+    char target[PATH_MAX];
+    int room = (int)call->arg[at + 2];
+    long length =
+        room > 0 ? read_link(at ? call->arg[0] : AT_FDCWD, (const char *)call->arg[at], target) : -EINVAL;
 
-    if (strcmp((const char *)arg[0], "/proc/self") != 0)
-        return pass(call);
-    size_t length = earliest((size_t)snprintf(pid, sizeof(pid), "%d", own_process()->pid), (size_t)arg[2]);
-    memcpy((char *)arg[1], pid, length);
-    return (long)length;
+    if (length < 0)
+        return length;
+    length = length < room ? length : room;
+    memcpy((char *)call->arg[at + 1], target, (size_t)length);
+    return length;
+}
+
+long sys_getcwd(struct call *call)
+{
+    long bytes = pass(call);
+
+    if (bytes > 0)
+        alias_apply((char *)call->arg[0], (size_t)bytes);
+    return bytes;
 }

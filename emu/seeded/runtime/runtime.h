@@ -203,13 +203,22 @@ void address_to_guest(long fd, const struct sockaddr_un *real, size_t real_bytes
 /* sockets.c */
 void socket_count_bytes(long fd, bool sent, long bytes);
 
-/* paths.c, stand_ins.c and identity.c */
+/* alias.c */
+/* Each rewrites in place wherever the text names the run's folder. */
+void alias_apply(char *text, size_t bytes);
+void alias_undo(char *text, size_t bytes);
+/* To all that a new program has been told. */
+void alias_apply_to_program(char **argv, char **environment, char *path);
+
+/* paths.c, stand_ins.c, metadata.c and identity.c */
 /* What follows `folder` in the path, or NULL. */
 const char *below(const char *path, const char *folder);
 /* Takes "/NUMBER" from the path. Returns -1 if that is not how it starts. */
 pid_t take_number(const char **path);
-/* Returns the length of the text, or 0 if the real file will do. */
-int write_stand_in(const char *path, char *text, size_t room);
+/* Returns a descriptor or a negative errno, or -ENOSYS if the real file will do. */
+long open_stand_in(const char *path, int flags);
+/* The number by which guests know the file. */
+uint64_t inode_number(uint64_t device, uint64_t inode, unsigned mode);
 const char *path_translate(const char *path, char buffer[PATH_MAX]);
 /* For the replay file, which has a hash of each program and library. */
 void note_code_file(const char *path);

@@ -1,7 +1,9 @@
 /* Texts that stand in for the files of /proc and /sys whose contents would differ from run to run. */
 #include "emu/seeded/runtime/runtime.h"
 
+#include <fcntl.h>
 #include <stdio.h>
+#include <sys/mman.h>
 
 static int write_cpus(char *text, size_t room)
 {
@@ -88,7 +90,8 @@ static int write_kernel_stat(char *text, size_t room)
                     (clock_reading_ns(CLOCK_REALTIME) - clock_reading_ns(CLOCK_BOOTTIME)) / NS_PER_S);
 }
 
-int write_stand_in(const char *path, char *text, size_t room)
+/* Returns the length of the text, or 0 if there is none. */
+static int write_stand_in(const char *path, char *text, size_t room)
 {
     if (strcmp(path, "/proc/stat") == 0)
         return write_kernel_stat(text, room);
@@ -112,4 +115,56 @@ int write_stand_in(const char *path, char *text, size_t room)
     if (set && (strcmp(set, "/online") == 0 || strcmp(set, "/possible") == 0 || strcmp(set, "/present") == 0))
         return snprintf(text, room, "0-%d\n", VIRTUAL_CPUS - 1);
     return below(path, "/proc") ? write_about_process(below(path, "/proc"), text, room) : 0;
+}
+
+/* Files without a disk get another inode number in each run. In a line of "maps", blanks follow it. */
+static void hide_inodes(char *text, size_t bytes)
+{
+    static const char no_disk[] = " 00:";
+
+    for (char *end = text + bytes; (text = memmem(text, (size_t)(end - text), no_disk, strlen(no_disk)));) {
+        char *digit = text = memchr(text + 1, ' ', (size_t)(end - text - 1));
+        if (!digit)
+            return;
+        for (bool first = true; ++digit < end && *digit >= '0' && *digit <= '9'; first = false)
+            *digit = !first ? ' ' : *digit == '0' ? '0' : '1';
+    }
+}
+
+static long copy_censored(const char *path, long copy, bool is_maps)
+{
+    char chunk[PAGE_BYTES];
+    long real = kernel(SYS_open, path, O_RDONLY), bytes = 0, got;
+
+    if (real < 0)
+        return real;
+    while ((got = kernel(SYS_read, real, chunk, sizeof(chunk))) > 0)
+        bytes += kernel(SYS_pwrite64, copy, chunk, got, bytes) == got ? got : 0;
+    kernel(SYS_close, real);
+    long text = kernel(SYS_mmap, NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, copy);
+    if (text < 0)
+        return bytes ? text : 0;
+    alias_apply((char *)text, (size_t)bytes);
+    if (is_maps)
+        hide_inodes((char *)text, (size_t)bytes);
+    return kernel(SYS_munmap, text, bytes);
+}
+
+long open_stand_in(const char *path, int flags)
+{
+    char text[PAGE_BYTES];
+    const char *file = below(path, "/proc") ? strrchr(path, '/') : "";
+    bool is_maps = strcmp(file, "/maps") == 0;
+    int length = write_stand_in(path, text, sizeof(text));
+
+    if (!length && !is_maps && strcmp(file, "/environ") != 0)
+        return -ENOSYS;
+    long fd = kernel(SYS_memfd_create, "fauxband", flags & O_CLOEXEC ? MFD_CLOEXEC : 0);
+    if (fd < 0)
+        return fd;
+    long result = length ? kernel(SYS_pwrite64, fd, text, length, 0) : copy_censored(path, fd, is_maps);
+    if (result >= 0)
+        return fd;
+    kernel(SYS_close, fd);
+    return result;
 }

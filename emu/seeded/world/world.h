@@ -145,6 +145,15 @@ enum errand {
     ERRAND_ANYTHING, /* Output, connections, closed files, ended processes. */
 };
 
+/* Where inode numbers would differ from run to run, or from one container to another. */
+enum numbered_device {
+    DEVICE_FOLDER,
+    DEVICE_MEMORY,
+    DEVICE_PROC,
+    DEVICE_NAMESPACES,
+    NUMBERED_DEVICES
+};
+
 enum world_verdict {
     WORLD_GOING,
     WORLD_DEADLOCKED,
@@ -179,7 +188,7 @@ struct world {
     uint64_t compute_limit_ns;
     uint64_t input_inode;  /* Of the pipe that is the standard input, until the server has filled it; or 0. */
     uint32_t input_reader; /* Who waits for that, or SERVER. */
-    char folder[PATH_MAX];
+    char folder[PATH_MAX], alias[PATH_MAX]; /* Guests know the first by the second. */
     struct setting settings[WORLD_SETTINGS];
 
     pid_t last_pid;
@@ -188,7 +197,7 @@ struct world {
     uint64_t socket_inodes[WORLD_NAMES]; /* Of the sockets that have a path and belong to the run. */
     int segments[WORLD_NAMES];           /* System V shared memory: real ids, by those that guests see. */
     char code_files[WORLD_CODE_BYTES];   /* The paths of programs and libraries, up to an empty one. */
-    uint64_t folder_device, inode_count;
+    uint64_t numbered_devices[NUMBERED_DEVICES], inode_count;
     struct known_inode {
         uint64_t key, number;
     } inodes[WORLD_INODES];

@@ -2,6 +2,7 @@
 #include "emu/seeded/private.h"
 #include "emu/server/server.h"
 #include "fabric/base/input_error.h"
+#include "fabric/ib/wire.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -58,13 +59,12 @@ static struct world *create_world(const char *folder, GError **error)
 static void on_packet_sent(struct fabric_observer *observer, uint32_t port, const struct packet *packet)
 {
     struct seeded *seeded = container_of(observer, struct seeded, observer);
-    const struct headers *h = &packet->headers;
-    const uint64_t fields[] = {h->dlid,      h->slid, h->sl,        h->transport, h->operation, h->syndrome,
-                               h->pkey,      h->psn,  h->dest_qp,   h->src_qp,    h->qkey,      h->msn,
-                               h->immediate, h->rkey, h->dma_bytes, h->address,   h->swap_add,  h->compare};
-    uint64_t digest = digest_bytes(0, fields, sizeof(fields));
+    uint8_t wire[WIRE_MAX_BYTES];
+    /* Fields that the operation does not send hold whatever the program left in its request. */
+    uint64_t digest =
+        digest_bytes(0, wire, wire_encode_ib(&(struct packet){.headers = packet->headers}, wire));
 
-    if (h->dest_qp > 1)
+    if (packet->headers.dest_qp > 1)
         survey_count_packet(&seeded->survey, port);
     if (packet->payload)
         digest = digest_bytes(digest, packet->payload, packet->payload_bytes);

@@ -63,6 +63,21 @@ eventually is_gone "$front"
 run fauxband run -- true
 eventually all_gone
 
+# So it does after a seeded run, whose guests know the folder by another name.
+if fauxband run --seed 1 -- true 2>err; then
+    fauxband run --seed 1 --compute-limit 100s -- sh -c 'sh -c "touch started; while :; do :; done" "$0"; true' "$PWD" &
+    front=$!
+    eventually test -e started
+    read -r server <"/proc/$front/task/$front/children" || true
+    eventually pgrep -f "^sh -c touch started.* $PWD$" >guests
+    kill -STOP "$front" "$server"
+    kill -KILL "$front" "$server"
+    eventually is_gone "$server"
+    eventually is_gone "$front"
+    run fauxband run -- true
+    eventually is_gone "$(<guests)"
+fi
+
 # Eight runs hold one port on node0 at the same time, and each client finds its own server.
 cat >meet.py <<'END'
 import glob, os, socket, sys, time

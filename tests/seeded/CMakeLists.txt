@@ -5,6 +5,7 @@ endif()
 string(REPLACE --coverage "" CMAKE_C_FLAGS "${CMAKE_C_FLAGS}")
 add_test_program(seeded_kernel_calls SOURCES kernel_calls.c LIBRARIES PkgConfig::CMOCKA)
 add_test_program(seeded_chance SOURCES chance.c)
+add_test_program(seeded_leftovers SOURCES leftovers.c LIBRARIES verbs_rig)
 
 # It steps through instructions, which Valgrind cannot.
 add_test_program(seeded_decode SOURCES decode.c ../../emu/seeded/runtime/decode.c LIBRARIES PkgConfig::CMOCKA)

@@ -74,6 +74,14 @@ suites() {
     repeats PASSED --topology "$HERE/../verbs/dual.ibnetdiscover" -- verbs_suite
     repeats PASSED -- cm_connections
     repeats PASSED -- cm_addresses
+
+    # What is not sent is no part of the digest.
+    for leftover in 1111 2222; do
+        echo $leftover >input
+        fauxband run --seed 1 --topology "$HERE/../verbs/dual.ibnetdiscover" -- seeded_leftovers <input &>$leftover
+    done
+    expect_match digest 1111
+    cmp 1111 2222
 }
 
 myrinet() {

@@ -2,6 +2,7 @@
  */
 #include <fcntl.h>
 #include <pthread.h>
+#include <setjmp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,7 +17,8 @@
 
 enum {
     THREADS = 4,
-    ROUNDS = 40
+    ROUNDS = 40,
+    SAVED_RIP = 7
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -76,6 +78,7 @@ static void show_chance(void)
     unsigned long drawn[2] = {0};
     struct timespec now;
     unsigned processor;
+    jmp_buf place;
 
     pthread_barrier_init(&barrier, NULL, THREADS);
     for (int i = 0; i < THREADS; i++)
@@ -89,6 +92,9 @@ static void show_chance(void)
     printf("random %lx %lx %lx\n", drawn[0], drawn[1], *(unsigned long *)getauxval(AT_RANDOM));
     printf("ids %d %d %d %d\n", getpid(), getppid(), gettid(), sched_getcpu());
     printf("addresses %p %p %p\n", (void *)&now, (void *)stdout, (void *)threads[0]);
+    /* glibc mangles what it saves here, and what it leaves on the stack may be sent as padding. */
+    if (!setjmp(place))
+        printf("mangled %lx\n", place->__jmpbuf[SAVED_RIP]);
     for (clockid_t clock = 0; clock <= CLOCK_BOOTTIME; clock++)
         printf("%ld.%09ld ", clock_gettime(clock, &now) ? 0 : now.tv_sec,
                clock_gettime(clock, &now) ? 0 : now.tv_nsec);

@@ -37,8 +37,9 @@ fauxband run --seed 1 -- "${volatile[@]}" | cmp first -
 
 # The run's folder has another name each time, and a container other namespaces.
 volatile=(sh -c 'env; cat /proc/self/environ /proc/self/maps; command -v fauxband-ssh; cd $TMPDIR; pwd -P; exec 3>file
-    stat -Lc "%i %h" /proc /proc/self/ /proc/self/ns/pid; readlink /proc/thread-self /proc/self/fd/[13] /proc/self/ns/pid')
+    stat -Lc "%i %h %s %y" . "$0" /proc /proc/self/ /proc/self/ns/pid; readlink /proc/thread-self /proc/self/fd/[13] /proc/self/ns/pid' "$PWD")
 fauxband run --seed 1 -- "${volatile[@]}" >first
+mkdir neighbour
 fauxband run --seed 1 -- "${volatile[@]}" | cmp first -
 expect_match '^pipe:\[[0-9]+\]$' first
 expect_no_match "$(stat -Lc %i /proc/self/ns/pid)" first

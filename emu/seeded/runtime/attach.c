@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <unistd.h>
 
 /* Far below what the kernel hands out, and where the sanitizers allow a program to map. */
 #define WORLD_ADDRESS ((void *)0x7e9000000000)
@@ -205,6 +206,9 @@ __attribute__((constructor)) static void attach(int argc, char **argv, char **en
     long stack_guard = run_on_stack(join, (long)(char **[]){argv, environment}, (char *)own + STACK_BYTES);
     /* No function that checks the guard is under way yet: neither the loader nor this library has one. */
     __asm__ volatile("mov %0, %%fs:0x28" : : "r"(stack_guard));
+    /* Nor has anything been mangled with the pointer guard, unless libc has started before us after all. */
+    if (!environ)
+        __asm__ volatile("mov %0, %%fs:0x30" : : "r"(rng_next(&world->entropy)));
     thread_arm(own);
     scrub_stack();
 }

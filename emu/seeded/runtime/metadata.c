@@ -39,10 +39,13 @@ uint64_t inode_number(uint64_t device, uint64_t inode, unsigned mode)
     return world->inodes[place].number ? world->inodes[place].number : inode;
 }
 
-/* A file that has changed during the run did so at its start, as far as guests can tell. */
-static struct timespec file_time(struct timespec real)
+/*
+ * A file that has changed during the run did so at its start, as far as guests can tell. So did each
+ * directory, whose time, size and links would show what others do in /tmp and the like.
+ */
+static struct timespec file_time(struct timespec real, unsigned mode)
 {
-    if (real.tv_sec < world->real_start_s)
+    if (real.tv_sec < world->real_start_s && !S_ISDIR(mode))
         return real;
     return ns_timespec(clock_reading_ns(CLOCK_REALTIME) - world->now_ns);
 }
@@ -54,11 +57,12 @@ long sys_stat(struct call *call)
 
     if (error)
         return error;
-    status->st_atim = status->st_ctim = status->st_mtim = file_time(status->st_mtim);
+    status->st_atim = status->st_ctim = status->st_mtim = file_time(status->st_mtim, status->st_mode);
     status->st_ino = inode_number(status->st_dev, status->st_ino, status->st_mode);
-    /* That of /proc itself counts the machine's processes. */
-    if (status->st_dev == world->numbered_devices[DEVICE_PROC])
+    if (S_ISDIR(status->st_mode)) {
         status->st_nlink = 1;
+        status->st_size = status->st_blocks = 0;
+    }
     return 0;
 }
 
@@ -71,9 +75,12 @@ long sys_statx(struct call *call)
         return error;
     uint64_t device = makedev(status->stx_dev_major, status->stx_dev_minor);
     status->stx_ino = inode_number(device, status->stx_ino, status->stx_mode);
-    if (device == world->numbered_devices[DEVICE_PROC])
+    if (S_ISDIR(status->stx_mode)) {
         status->stx_nlink = 1;
-    struct timespec time = file_time((struct timespec){status->stx_mtime.tv_sec, status->stx_mtime.tv_nsec});
+        status->stx_size = status->stx_blocks = 0;
+    }
+    struct timespec time =
+        file_time((struct timespec){status->stx_mtime.tv_sec, status->stx_mtime.tv_nsec}, status->stx_mode);
     status->stx_atime = status->stx_btime = status->stx_ctime = status->stx_mtime =
         (struct statx_timestamp){time.tv_sec, (uint32_t)time.tv_nsec};
     return 0;

@@ -1,5 +1,6 @@
 /* Traps: what a node tells its subnet manager unasked. */
 #include "emu/agents/agents_private.h"
+#include "fabric/base/hash.h"
 
 /* Hardware goes on for ever; a few repeats outlast a reroute, and let an idle fabric sleep. */
 enum {
@@ -154,7 +155,7 @@ struct traps *traps_new(struct agents *agents)
     struct traps *traps = g_new0(struct traps, 1);
 
     traps->agents = agents;
-    traps->pending = g_hash_table_new_full(g_int64_hash, g_int64_equal, trap_free, NULL);
+    traps->pending = g_hash_table_new_full(hash_64_at, g_int64_equal, trap_free, NULL);
     traps->observer = (struct fabric_observer){.port_changed = on_port_changed, .bad_key = on_bad_key};
     if (!agents->emu->options.fabric.roce)
         fabric_observe(agents->emu->fabric, &traps->observer);

@@ -1,5 +1,6 @@
 /* Local addresses: which device an address means, who has each port number, and who listens there. */
 #include "emu/cm/cm_private.h"
+#include "fabric/base/hash.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -25,7 +26,7 @@ static uint64_t binding_key(uint32_t host, uint16_t port_space, uint16_t number)
 
 GHashTable *cm_bindings_new(void)
 {
-    return g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
+    return g_hash_table_new_full(hash_64_at, g_int64_equal, g_free, NULL);
 }
 
 const struct host_interface *cm_address_interface(const struct cm *cm, const union cm_address *address)

@@ -1,5 +1,6 @@
 /* The mechanics of the connection protocol: who is known by which id, sending, retries and timewait. */
 #include "emu/cm/cm_private.h"
+#include "fabric/base/hash.h"
 
 #include <errno.h>
 
@@ -19,8 +20,7 @@ static guint hash_peer(const void *key)
 {
     const struct cm_peer *peer = key;
 
-    return (guint)(((peer->guid ^ (uint64_t)peer->host << 40) * UINT64_C(0x9e3779b97f4a7c15)) >> 32) +
-           peer->number;
+    return hash_64(peer->guid ^ (uint64_t)peer->host << 40) + peer->number;
 }
 
 static gboolean same_peer(const void *a, const void *b)

@@ -1,5 +1,6 @@
 /* The reliable multi-packet protocol, with Linux's window and timeouts. */
 #include "emu/kernel/mad_private.h"
+#include "fabric/base/hash.h"
 
 #include <infiniband/iba/ib_types.h>
 
@@ -253,7 +254,7 @@ static unsigned hash_key(const void *data)
 {
     const struct assembly_key *key = data;
 
-    return g_int64_hash(&key->tid) ^ key->lid;
+    return hash_64(key->tid) + hash_64((uint64_t)key->port << 16 | key->lid);
 }
 
 static gboolean keys_equal(const void *a, const void *b)

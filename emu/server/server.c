@@ -1,5 +1,6 @@
 #include "emu/server/server_private.h"
 
+#include "fabric/base/hash.h"
 #include "fabric/base/input_error.h"
 
 #include <errno.h>
@@ -133,7 +134,7 @@ struct server *server_new(struct emu *emu, GError **error)
     struct server *server = g_new0(struct server, 1);
     server->emu = emu;
     server->connections = g_hash_table_new(NULL, NULL);
-    server->processes = g_hash_table_new(g_int64_hash, g_int64_equal);
+    server->processes = g_hash_table_new(hash_64_at, g_int64_equal);
     server->processes_by_id = g_hash_table_new(NULL, NULL);
     server->files = g_hash_table_new(NULL, NULL);
     server->in = g_malloc(CALL_MAX_BYTES);

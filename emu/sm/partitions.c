@@ -1,5 +1,6 @@
 #include "emu/sm/partitions.h"
 
+#include "fabric/base/hash.h"
 #include "fabric/ib/state.h"
 
 #include <errno.h>
@@ -76,7 +77,7 @@ static struct partition *define_partition(struct parser *parser, uint16_t pkey, 
         pkey = ++parser->last_generated;
     partition = g_new(struct partition, 1);
     *partition = (struct partition){
-        pkey, g_strdup(name), .of_guid = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, g_free)};
+        pkey, g_strdup(name), .of_guid = g_hash_table_new_full(hash_64_at, g_int64_equal, g_free, g_free)};
     g_ptr_array_add(parser->partitions->list, partition);
     g_hash_table_insert(parser->by_pkey, GUINT_TO_POINTER(pkey), partition);
     if (*name && !g_hash_table_contains(parser->by_name, name))

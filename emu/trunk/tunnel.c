@@ -7,6 +7,7 @@
 #include "emu/kernel/shared/host_calls.h"
 #include "emu/server/service.h"
 #include "emu/trunk/private.h"
+#include "fabric/base/hash.h"
 
 enum {
     CHUNK_BYTES = 32 * 1024,
@@ -401,7 +402,7 @@ struct tunnels *tunnels_new(struct trunk *trunk)
     struct tunnels *tunnels = g_new0(struct tunnels, 1);
 
     tunnels->trunk = trunk;
-    tunnels->by_id = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, tunnel_free);
+    tunnels->by_id = g_hash_table_new_full(hash_64_at, g_int64_equal, NULL, tunnel_free);
     return tunnels;
 }
 

@@ -1,12 +1,13 @@
 /* Look-ups in a finished topology. */
 #include "fabric/topology/topology.h"
 
+#include "fabric/base/hash.h"
 #include "fabric/topology/index.h"
 #include "fabric/topology/scan.h"
 
 static guint guid_hash(const void *key)
 {
-    return (guint)((GPOINTER_TO_SIZE(key) * UINT64_C(0x9e3779b97f4a7c15)) >> 32);
+    return hash_64(GPOINTER_TO_SIZE(key));
 }
 
 GHashTable *guid_table_new(void)

@@ -1,11 +1,15 @@
 #include "emu/sm/sa.h"
 
 #include "emu/agents/bits.h"
+#include "fabric/base/bytes.h"
+
+#include <inttypes.h>
 
 enum {
     HEADER_BYTES = offsetof(struct umad_sa_packet, data),
     RESPONSE_TIME = 18,
     RATE_CODES = 25,
+    SA_KEY = 1, /* opensm's default. */
 };
 
 /* By enum ibv_rate. */
@@ -206,11 +210,16 @@ static void on_request(struct mad_agent *agent, const struct mad *mad)
     struct sa *sa = container_of(agent, struct sa, agent);
     struct sm *sm = sa->sm;
     const struct umad_sa_packet *packet = mad->data;
-    static const uint8_t no_key[sizeof(packet->sm_key)];
+    uint64_t key = load_be(packet->sm_key, sizeof(packet->sm_key));
 
     sm_catch_up(sm);
     if (!sm_sits_at(sm, mad->address.port))
         return;
+    if (key && key != SA_KEY) {
+        journal_add(sm->emu->journal, JOURNAL_DROP, JOURNAL_NO_HOST, 0,
+                    "the SA ignored a request with SM_Key %#" PRIx64 ": its own is %d", key, SA_KEY);
+        return;
+    }
     struct sa_request request = {.sm = sm,
                                  .kind = find_kind(be16toh(packet->mad_hdr.attr_id)),
                                  .mad = mad,
@@ -219,7 +228,7 @@ static void on_request(struct mad_agent *agent, const struct mad *mad)
                                  .components = packet->comp_mask,
                                  .wanted = packet->data,
                                  .wanted_bytes = mad->bytes - HEADER_BYTES,
-                                 .trusted = memcmp(packet->sm_key, no_key, sizeof(no_key)) != 0};
+                                 .trusted = key == SA_KEY};
     request.requester = sa_port_by_lid(&request, htobe16(mad->address.lid));
     if (request.requester == IB_NONE ||
         faults_strike(sm->emu->faults, FAULT_SA_OVERLOAD,

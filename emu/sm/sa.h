@@ -28,7 +28,7 @@ struct sa_request {
     const void *wanted;
     size_t wanted_bytes;
     uint32_t requester; /* An end port. */
-    bool trusted;       /* It gave an SM_Key. */
+    bool trusted;       /* It gave the SA's key. */
     GByteArray *reply;
 };
 

@@ -54,6 +54,8 @@ END
         run osmtest -f $flow -i inventory -l log
         expect_match PASS
     done
+    run osmtest -f f -s2 -i inventory -l log
+    expect_match PASS
 }
 
 port_control() {
@@ -94,6 +96,8 @@ dispatch "$@"
 for case in discovery administration port_control counters_agree; do
     on_fabric $case --topology fat-tree:8,radix=4
 done
+run fauxband run -- sh -c '! saquery -t 20 --smkey 2 NR'
+expect_match 'the SA ignored a request with SM_Key 0x2' err
 on_fabric partitions --topology star:6 --partitions "$HERE/partitions.conf"
 run fauxband run --topology pair --partitions "$HERE/partitions.conf" -- true
 expect_match 'no port has the GUID 0x0002c90300000301 of partition 0x10 \(2 such'

@@ -9,7 +9,6 @@
 
 #include <stdbool.h>
 #include <sys/types.h>
-#include <time.h>
 
 /* Linux's default ceiling on descriptors. Of a table so long, only the pages in use take memory. */
 enum {
@@ -65,8 +64,8 @@ void guest_close(int fd);
  */
 void guest_idle(unsigned *streak);
 
-/* Since a reading of CLOCK_MONOTONIC. */
-long guest_elapsed_ns(const struct timespec *since);
+/* CLOCK_MONOTONIC. */
+uint64_t guest_now_ns(void);
 
 /* An open device file, embedded in its driver's own state. */
 struct guest_file {
@@ -125,7 +124,7 @@ ssize_t guest_file_read(struct guest_file *file, int fd, void *buffer, size_t by
 
 /*
  * Opens /dev/infiniband/NAME<index>. Each returns an installed descriptor or a negative errno, and honours
- * O_NONBLOCK and O_CLOEXEC.
+ * O_CLOEXEC. All but uverbs_open honour O_NONBLOCK: as on Linux, nothing on that device ever blocks.
  */
 int uverbs_open(unsigned index, int flags);
 int ucma_open(unsigned index, int flags);

@@ -10,19 +10,18 @@ enum {
     LONE_YIELD_NS = 2000
 };
 
-long guest_elapsed_ns(const struct timespec *since)
+uint64_t guest_now_ns(void)
 {
     struct timespec now;
 
     clock_gettime(CLOCK_MONOTONIC, &now);
-    return (now.tv_sec - since->tv_sec) * 1000000000 + now.tv_nsec - since->tv_nsec;
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
 void guest_idle(unsigned *streak)
 {
     /* While yields are taken up, the peer may well be waiting for this very processor. */
     static _Atomic bool crowded;
-    struct timespec before;
 
     if (fauxband_seeded_idle) {
         fauxband_seeded_idle();
@@ -30,9 +29,9 @@ void guest_idle(unsigned *streak)
     }
     if (++*streak % (crowded ? 2 : POLLS_PER_YIELD))
         return;
-    clock_gettime(CLOCK_MONOTONIC, &before);
+    uint64_t before_ns = guest_now_ns();
     sched_yield();
-    bool taken = guest_elapsed_ns(&before) > LONE_YIELD_NS;
+    bool taken = guest_now_ns() - before_ns > LONE_YIELD_NS;
     if (taken != crowded)
         crowded = taken;
 }

@@ -27,11 +27,11 @@ bool lane_post(struct lane *lane, uint32_t socket_calls, const struct call_heade
 
 bool lane_await(struct lane *lane, int cpu, struct guest_call *call, int64_t *result)
 {
-    struct timespec start;
+    uint64_t start_ns = guest_now_ns();
     uint32_t reply = LANE_REPLY_AWAITED;
 
-    clock_gettime(CLOCK_MONOTONIC, &start);
-    while (lane->reply == LANE_REPLY_AWAITED && lane->server_cpu != cpu && guest_elapsed_ns(&start) < SPIN_NS)
+    while (lane->reply == LANE_REPLY_AWAITED && lane->server_cpu != cpu &&
+           guest_now_ns() - start_ns < SPIN_NS)
         ;
     if (atomic_compare_exchange_strong(&lane->reply, &reply, LANE_REPLY_BY_SOCKET) ||
         reply != LANE_REPLY_HERE)

@@ -33,4 +33,3 @@ void guest_help_copy(struct executor *executor);
 
 /* Between executor.c and the rest. */
 int64_t hca_call(uint16_t op, uint32_t argument, bool one_way);
-uint64_t guest_now_ns(void);

@@ -7,7 +7,6 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
 /* A holder that has only lost its processor is usually back by then. */
@@ -36,14 +35,6 @@ int64_t hca_call(uint16_t op, uint32_t argument, bool one_way)
 {
     return guest_call(&(struct guest_call){SERVICE_HCA, op, .one_way = one_way, .in = &argument,
                                            .in_bytes = sizeof(argument)});
-}
-
-uint64_t guest_now_ns(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
 static bool refill(struct cached *slot, uint64_t name)

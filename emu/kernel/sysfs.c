@@ -4,6 +4,7 @@
 #include "emu/kernel/sysfs_private.h"
 #include "emu/seeded/seeded.h"
 #include "emu/server/service.h"
+#include "fabric/base/hash.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -62,7 +63,7 @@ static int build(struct sysfs *sysfs, uint32_t host)
 static bool holds(const struct attribute *attribute, const char *text)
 {
     char old[4096];
-    int fd = openat(attribute->root, attribute->path, O_RDONLY | O_CLOEXEC);
+    int fd = tree_open(attribute->root, attribute->path, O_RDONLY, 0);
 
     if (fd < 0)
         return false;
@@ -77,7 +78,7 @@ static int rewrite(const struct attribute *attribute, const char *text)
     size_t bytes = strlen(text);
 
     fchmodat(attribute->root, attribute->path, ATTRIBUTE_BUSY_MODE & ALLPERMS, 0);
-    int fd = openat(attribute->root, attribute->path, O_WRONLY | O_CLOEXEC);
+    int fd = tree_open(attribute->root, attribute->path, O_WRONLY, 0);
     int error = fd < 0 || write(fd, text, bytes) < 0 || ftruncate(fd, (off_t)bytes) ? -errno : 0;
     fchmodat(attribute->root, attribute->path, ATTRIBUTE_MODE & ALLPERMS, 0);
     if (fd >= 0)
@@ -132,7 +133,7 @@ struct sysfs *sysfs_new(struct emu *emu)
 
     sysfs->emu = emu;
     sysfs->trees = g_hash_table_new_full(NULL, NULL, NULL, tree_free);
-    sysfs->attributes = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, attribute_free);
+    sysfs->attributes = g_hash_table_new_full(hash_64_at, g_int64_equal, NULL, attribute_free);
     sysfs->service.call = serve;
     sysfs->observer.port_changed = on_port_changed;
     service_register(emu, SERVICE_SYSFS, &sysfs->service);

@@ -43,3 +43,6 @@ void tree_build(struct tree *tree);
 
 /* Adds or removes the names by which programs find the host's Nth adapter, as it is present or not. */
 void tree_publish_adapter(struct tree *tree, unsigned adapter);
+
+/* As openat(). Inside another run, that one's preload would take the file for one of its own devices. */
+int tree_open(int root, const char *path, int flags, mode_t mode);

@@ -3,6 +3,7 @@
 #include "emu/kernel/shared/host_calls.h"
 #include "emu/kernel/shared/netdev.h"
 #include "emu/kernel/sysfs_private.h"
+#include "fabric/base/memory_file.h"
 #include "fabric/base/rng.h"
 
 #include <errno.h>
@@ -11,6 +12,7 @@
 #include <rdma/ib_user_mad.h>
 #include <rdma/ib_user_verbs.h>
 #include <rdma/rdma_user_cm.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define PCI_DRIVER "sys/bus/pci/drivers/mlx5_core"
@@ -32,13 +34,18 @@ static void make_parents(struct tree *tree, const char *path)
     }
 }
 
+int tree_open(int root, const char *path, int flags, mode_t mode)
+{
+    return (int)syscall(SYS_openat, root, path, flags | O_CLOEXEC, mode);
+}
+
 static int create(struct tree *tree, const char *path, mode_t mode)
 {
-    int fd = openat(tree->root, path, O_WRONLY | O_CREAT | O_CLOEXEC, mode & ALLPERMS);
+    int fd = tree_open(tree->root, path, O_WRONLY | O_CREAT, mode & ALLPERMS);
 
     if (fd < 0) {
         make_parents(tree, path);
-        fd = openat(tree->root, path, O_WRONLY | O_CREAT | O_CLOEXEC, mode & ALLPERMS);
+        fd = tree_open(tree->root, path, O_WRONLY | O_CREAT, mode & ALLPERMS);
     }
     check(tree, fd >= 0);
     return fd;
@@ -137,7 +144,7 @@ static void publish_device(struct tree *tree, const char *folder, dev_t number, 
     }
     int fd = create(tree, node, DEVICE_MODE);
     if (fd >= 0) {
-        check(tree, ftruncate(fd, (off_t)number) == 0);
+        check(tree, memory_file_resize(fd, (off_t)number) == 0);
         close(fd);
     }
     add_link(tree, "dev/char", numbers, node);

@@ -2,6 +2,7 @@
 #include "emu/seeded/private.h"
 #include "emu/server/server.h"
 #include "fabric/base/input_error.h"
+#include "fabric/base/memory_file.h"
 #include "fabric/ib/wire.h"
 
 #include <errno.h>
@@ -45,7 +46,7 @@ static struct world *create_world(const char *folder, GError **error)
 {
     g_autofree char *path = g_build_filename(folder, WORLD_FILE, NULL);
     int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    void *world = fd < 0 || ftruncate(fd, sizeof(struct world))
+    void *world = fd < 0 || memory_file_resize(fd, sizeof(struct world))
                       ? MAP_FAILED
                       : mmap(NULL, sizeof(struct world), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 

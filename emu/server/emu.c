@@ -14,6 +14,7 @@
 #include "emu/server/server.h"
 #include "emu/sm/sm.h"
 #include "fabric/base/input_error.h"
+#include "fabric/base/memory_file.h"
 #include "fabric/capture/capture.h"
 #include "fabric/fault/faults.h"
 
@@ -70,7 +71,7 @@ struct emu *emu_new(const struct topology *topology, const struct emu_options *o
 
     if (result) {
         (void)input_error(error, "cannot map the shared memory (%" PRIu64 " GiB of address space): %s",
-                          ARENA_BYTES >> 30, g_strerror(-result));
+                          ARENA_BYTES >> 30, memory_file_error(-result));
         g_free(emu);
         return NULL;
     }

@@ -1,4 +1,5 @@
 #include "fabric/trunk/ring.h"
+#include "fabric/base/memory_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -16,7 +17,7 @@ int ring_file_new(unsigned count)
 
     if (fd < 0)
         return -errno;
-    if (ftruncate(fd, (off_t)count * RING_FILE_BYTES) || fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK)) {
+    if (memory_file_resize(fd, (off_t)count * RING_FILE_BYTES) || fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK)) {
         int error = -errno;
 
         close(fd);

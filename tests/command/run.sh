@@ -58,6 +58,8 @@ expect_equal "$(ulimit -Sn 200 && fauxband run --quiet -- sh -c "$probe")" "$(ul
 # A run inside a run has its own hosts.
 run fauxband run -- @node3 fauxband run --topology pair -- @node1 hostname
 expect_equal "$(<out)" node1
+run fauxband run -- @node3 sh -c 'fauxband run --topology pair -- ibv_rc_pingpong -e -n 10 ::: ibv_rc_pingpong -e -n 10 node0'
+expect_match '[0-9] packets .* crossed the fabric' err
 
 # A path with a space, which LD_PRELOAD cannot hold.
 mkdir -p 'my tools/bin'
@@ -68,6 +70,11 @@ expect_equal "$('my tools/bin/fauxband' run --quiet -- hostname)" node0
 
 run fauxband run -- sh -c 'ulimit -v 2000000; ! ibv_devinfo'
 expect_match 'cannot map the shared memory.*ulimit -v' err
+expect_refusal 'shared memory.*ulimit -Hf' bash -c 'ulimit -f 1000; fauxband run -- true'
+expect_equal "$(ulimit -Sf 1 && fauxband run --quiet -- bash -c 'ulimit -Sf')" 1
+expect_status 125 bash -c 'ulimit -Sf 20; fauxband run --pcap big -- ibv_rc_pingpong -e -n 20 ::: ibv_rc_pingpong -e -n 20 node0'
+expect_match 'big: the capture is incomplete: File too large' err
+expect_refusal 'File too large' bash -c 'ulimit -Sf 20; fauxband topo fat-tree:648 --to dot >big'
 run fauxband run -- sh -c 'rm "$FAUXBAND_RUN"/*guest.so; ! ibv_devinfo'
 expect_match 'cannot reach the fabric' err
 

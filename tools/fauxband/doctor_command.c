@@ -105,7 +105,7 @@ static char *shortfall(uint64_t found, uint64_t enough, const char *unit)
 
 static char *check_address_space(void)
 {
-    return shortfall(MIN(limit_of(RLIMIT_AS, false), limit_of(RLIMIT_FSIZE, false)) >> 20,
+    return shortfall(MIN(limit_of(RLIMIT_AS, false), limit_of(RLIMIT_FSIZE, true)) >> 20,
                      (ARENA_BYTES >> 20) + ENOUGH_MEMORY_MIB, "MiB may be mapped");
 }
 
@@ -191,7 +191,7 @@ static const struct check {
     const char *remedy;
 } checks[] = {
     {"address space", check_address_space, true, false,
-     "lift ulimit -v and ulimit -f: a run maps a large file, but uses little of it"},
+     "lift ulimit -v and ulimit -Hf: a run maps a large file, but uses little of it"},
     {"runs", check_run, true, true, "keep lib/ beside Fauxband's bin/, and let this user write in /dev/shm"},
     {"verbs provider", check_provider, true, true,
      "apt-get install ibverbs-providers, or install rdma-core's libibverbs with its rxe provider"},

@@ -5,6 +5,7 @@
 #include "tools/fauxband/run/folder.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -178,8 +179,21 @@ static int dispatch(const char *name, int argc, char **argv)
     return refuse("unknown subcommand '%s'; see fauxband --help", name);
 }
 
+static void do_nothing(int signal)
+{
+}
+
+/* A write past `ulimit -f` then fails as on a full disk. Unlike SIG_IGN, a handler does not pass to guests.
+ */
+static void outlive_file_size_limit(void)
+{
+    if (signal(SIGXFSZ, do_nothing) == SIG_IGN)
+        signal(SIGXFSZ, SIG_IGN);
+}
+
 int main(int argc, char **argv)
 {
+    outlive_file_size_limit();
     fill_standard_streams();
     /* Parsing takes the options out of argv. */
     given_words = g_strdupv(argv);

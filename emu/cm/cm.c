@@ -121,6 +121,7 @@ struct cm *cm_new(struct emu *emu)
         .observer.port_changed = on_port_changed,
         .rng = rng_stream(emu->options.fabric.seed, "rdma_cm", 0),
         .objects = arena_alloc(&emu->arena, ARENA_WRITABLE, UCMA_HANDLES * sizeof(struct ucma_object)),
+        .may_fail = arena_alloc(&emu->arena, ARENA_TRUSTED, sizeof(_Atomic uint32_t)),
         .ids = g_ptr_array_new(),
         .free_handles = g_array_new(false, false, sizeof(uint32_t)),
         .groups = g_hash_table_new(NULL, NULL),

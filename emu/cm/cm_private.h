@@ -19,6 +19,7 @@ struct cm {
     struct rng rng;
 
     uint64_t objects;     /* The arena's UCMA_HANDLES of struct ucma_object. */
+    uint64_t may_fail;    /* See struct ucma_opened. */
     GPtrArray *ids;       /* By handle. NULL for a free handle, or a membership's. */
     GArray *free_handles; /* Of uint32_t. */
     GHashTable *groups;   /* By handle. */
@@ -303,3 +304,8 @@ struct ucma_abi_event_resp cm_event_from(const struct cm_id *id, enum rdma_cm_ev
 /* Returns the membership's handle. */
 int cm_join(struct cm_id *id, const union cm_address *address, unsigned flags, uint64_t uid);
 unsigned cm_leave(struct cm_group *group);
+
+/* failing_calls.c. Each counts a call, and returns the negative errno that a fault gives it, or 0. */
+
+int cm_try_faults_on_open(struct cm *cm, const struct request *request);
+int cm_try_faults(struct cm *cm, const struct request *request, const struct ucma_command *command);

@@ -285,9 +285,11 @@ static int64_t on_call(struct service *service, struct request *request)
 {
     const struct ucma_command *command = request_input(request, struct ucma_command);
 
-    if (!request->file || (request->op == UCMA_EXECUTE && !command))
+    if (!request->file || (request->op != UCMA_CATCH_UP && !command))
         return -EINVAL;
     struct cm_channel *channel = request->file->state;
+    if (request->op == UCMA_TRY_FAULTS)
+        return cm_try_faults(channel->cm, request, command);
     run_all_posted(channel);
     int result = request->op == UCMA_EXECUTE ? execute(channel, command) : 0;
     offer_spare(channel);
@@ -298,8 +300,11 @@ static int64_t on_call(struct service *service, struct request *request)
 static int on_open(struct service *service, struct request *request)
 {
     struct cm *cm = container_of(service, struct cm, service);
-    uint64_t rings = arena_alloc(&cm->emu->arena, ARENA_WRITABLE, sizeof(struct ucma_rings));
+    int error = cm_try_faults_on_open(cm, request);
 
+    if (error)
+        return error;
+    uint64_t rings = arena_alloc(&cm->emu->arena, ARENA_WRITABLE, sizeof(struct ucma_rings));
     if (!rings)
         return -ENOMEM;
     struct cm_channel *channel = g_new(struct cm_channel, 1);
@@ -307,7 +312,7 @@ static int on_open(struct service *service, struct request *request)
     channel->rings->spare = UCMA_NO_HANDLE;
     offer_spare(channel);
     request->file->state = channel;
-    *(struct ucma_opened *)request->out = (struct ucma_opened){rings, cm->objects};
+    *(struct ucma_opened *)request->out = (struct ucma_opened){rings, cm->objects, cm->may_fail};
     request->out_bytes = sizeof(struct ucma_opened);
     return 0;
 }

@@ -1,6 +1,8 @@
 /* Opening a device, and the table of commands. */
 #include "emu/kernel/uverbs.h"
 
+#include "emu/cm/cm.h"
+#include "emu/kernel/failing_calls.h"
 #include "emu/kernel/uverbs_private.h"
 #include "fabric/base/input_error.h"
 
@@ -73,26 +75,13 @@ static bool check_fault(struct fault_handler *handler, const struct fault *fault
     for (const struct command_row *row = commands; row < commands + UVERBS_OPS; row++)
         if (row->name && !g_ptr_array_find_with_equal_func(names, row->name, g_str_equal, NULL))
             g_ptr_array_add(names, (char *)row->name);
+    cm_admit_fault(container_of(handler, struct uverbs, fault_handler)->emu->cm, fault->spec.word, names);
     if (!fault->spec.word || g_ptr_array_find_with_equal_func(names, fault->spec.word, g_str_equal, NULL))
         return true;
 
     g_ptr_array_add(names, NULL);
     g_autofree char *list = g_strjoinv(", ", (char **)names->pdata);
     return input_error(error, "there is no control verb called '%s'; there are %s", fault->spec.word, list);
-}
-
-/* The negative errno that a fault has this call fail with, or 0. */
-static int injected_error(struct emu *emu, const struct request *request, const char *verb)
-{
-    uint32_t host = request->caller->process->host;
-    const struct fault *fault = faults_strike(emu->faults, FAULT_FAIL_CALL, host, verb);
-
-    if (!fault)
-        return 0;
-    journal_add(emu->journal, JOURNAL_NOTE, host, 0, "%s: %s failed with %s (fault %u)",
-                emu->topology->hosts[host].name, verb, strerrorname_np((int)fault->spec.value),
-                fault->number);
-    return -(int)fault->spec.value;
 }
 
 static int64_t on_call(struct service *service, struct request *request)

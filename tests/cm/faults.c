@@ -129,9 +129,33 @@ static void a_removed_device_takes_its_identifiers_along(void **state)
     assert_fails(rdma_resolve_addr(new_id(active, RDMA_PS_TCP), NULL, ADDRESS("127.0.0.1", 1), 100), ENODEV);
 }
 
+static void a_call_that_is_made_to_fail_changes_nothing(void **state)
+{
+    struct rdma_cm_id *listener = listen_on("node0", 0, RDMA_PS_TCP, 1);
+    struct rdma_cm_id *id = route_to("node0", port_of(listener), RDMA_PS_TCP), *unmade;
+    struct rdma_conn_param request = parameters(NULL, 0), reply = parameters(NULL, 0);
+
+    inject("fail rdma_create_event_channel call 1");
+    assert_null(rdma_create_event_channel());
+    inject("fail rdma_create_id call 1");
+    assert_fails(rdma_create_id(active, &unmade, NULL, RDMA_PS_TCP), ENOMEM);
+    inject("fail rdma_connect call 1 with EAGAIN on node0");
+    assert_fails(rdma_connect(id, &request), EAGAIN);
+    assert_int_equal(rdma_connect(id, &request), 0);
+
+    struct rdma_cm_id *server = expect(passive, RDMA_CM_EVENT_CONNECT_REQUEST, 0).is.id;
+    inject("fail rdma_establish call 1");
+    assert_int_equal(rdma_accept(server, &reply), 0);
+    expect(active, RDMA_CM_EVENT_CONNECT_RESPONSE, 0);
+    assert_fails(rdma_establish(id), ENOMEM);
+    assert_int_equal(rdma_establish(id), 0);
+    expect(passive, RDMA_CM_EVENT_ESTABLISHED, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        CM_TEST(a_call_that_is_made_to_fail_changes_nothing),
         CM_TEST(a_lost_request_is_sent_again),
         CM_TEST(a_silent_peer_is_unreachable),
         CM_TEST(a_slow_program_keeps_its_peer_waiting),

@@ -20,3 +20,11 @@ run fauxband run "${options[@]}" -- "${manager[@]}" \
 expect_equal "$(grep -c PASSED err)" 4
 # An Ethernet switch floods.
 [[ $1 == roce ]] || expect_match '^node0: 0$' out
+
+# On RoCE perftest wants the port's GID to be of its group's IP version, which by default is 6.
+need ib_send_bw
+perftest=(ib_send_bw -F -c UD -g -n 100 -x 0)
+if [[ $1 != opensm ]]; then
+    run fauxband run "${options[@]}" -- "${perftest[@]}" ::: "${perftest[@]}" node0
+    expect_match '^node0: +4096 +100 '
+fi

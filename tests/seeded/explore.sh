@@ -37,6 +37,9 @@ run fauxband explore --seeds 0 --fail-calls -- "${pair[@]}"
 expect_match '^0 causes of failure in 0 seeds and [1-9][0-9]+ failed calls' out
 expect_status 1 fauxband explore --seeds 0 --fail-calls -- sh -c 'ulimit -c 0; ibv_devinfo || kill -SEGV $$'
 expect_match "--fault 'fail [a-z_]+ call 1 with ENOMEM on node0'" out
+expect_status 1 fauxband explore --seeds 0 --fail-calls -- \
+    sh -c 'ulimit -c 0; ! rping -c -a node1 2>&1 | grep rdma_connect: || kill -SEGV $$'
+expect_match "--fault 'fail rdma_connect call 1 with ENOMEM on node0'" out
 # Calls that release an object are not set-up.
 # shellcheck disable=SC2016
 run fauxband explore --seeds 0 --fail-calls -- "${pair[@]::2}" \

@@ -14,6 +14,7 @@ struct channel {
     uint32_t opener;
     struct ucma_rings *rings;
     struct ucma_object *objects;
+    const _Atomic uint32_t *may_fail;
     pthread_mutex_t lock;
     unsigned stale_tokens; /* For withdrawn events, and in the hands of threads that wait for the lock. */
 };
@@ -30,10 +31,15 @@ static int catch_up(struct channel *channel)
     return (int)guest_call(&(struct guest_call){SERVICE_UCMA, UCMA_CATCH_UP, channel->file.id});
 }
 
+static int call_with(struct channel *channel, enum ucma_op op, const struct ucma_command *command)
+{
+    return (int)guest_call(&(struct guest_call){SERVICE_UCMA, op, channel->file.id, .in = command,
+                                                .in_bytes = sizeof(*command)});
+}
+
 static int execute(struct channel *channel, const struct ucma_command *command)
 {
-    return (int)guest_call(&(struct guest_call){SERVICE_UCMA, UCMA_EXECUTE, channel->file.id, .in = command,
-                                                .in_bytes = sizeof(*command)});
+    return call_with(channel, UCMA_EXECUTE, command);
 }
 
 /* Leaves a command for the server, which with `urgent` is woken for it. */
@@ -353,6 +359,8 @@ static ssize_t channel_write(struct guest_file *file, int fd, const void *buffer
     /* Linux refuses a forked child too: its credentials are a copy of those that opened the file. */
     int error = channel->opener != guest_process_id ? -EACCES : parse(buffer, bytes, &command);
 
+    if (!error && *channel->may_fail & 1U << command.header.cmd)
+        error = call_with(channel, UCMA_TRY_FAULTS, &command);
     if (error)
         return error;
     if (command.header.cmd == UCMA_CMD_GET_EVENT) {
@@ -391,6 +399,7 @@ int ucma_open(unsigned index, int flags)
     channel->opener = guest_process_id;
     channel->rings = arena_at(&guest_arena, opened.rings);
     channel->objects = arena_at(&guest_arena, opened.objects);
+    channel->may_fail = arena_at(&guest_arena, opened.may_fail);
     pthread_mutex_init(&channel->lock, NULL);
     return guest_fd_give(channel->file.lifeline, &channel->file, flags);
 }

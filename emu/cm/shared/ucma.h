@@ -30,11 +30,13 @@ enum ucma_op {
      * MIGRATE_ID return how many events they took out of the ring, each of which has a token to take back.
      */
     UCMA_EXECUTE,
+    UCMA_TRY_FAULTS, /* Counts a struct ucma_command, and returns the error that a fault gives it, or 0. */
 };
 
 /* The reply to OP_OPEN: offsets in the arena. */
 struct ucma_opened {
     uint64_t rings, objects;
+    uint64_t may_fail; /* An atomic word, with a bit for each command that needs UCMA_TRY_FAULTS first. */
 };
 
 struct ucma_command {

@@ -128,7 +128,8 @@ static void run_alone(struct search *search, struct trial *trial)
 /* Releasing an object takes no memory, so programs are right not to expect ENOMEM from it. */
 static bool releases(const char *verb)
 {
-    return g_regex_match_simple("^de(stroy|alloc|reg|tach)_", verb, 0, 0);
+    return g_regex_match_simple("^(de(stroy|alloc|reg|tach)_|rdma_(destroy|leave|disconnect|reject))", verb,
+                                0, 0);
 }
 
 static void plan_sweep(struct search *search)

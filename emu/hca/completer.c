@@ -1,6 +1,7 @@
 /* An RC requester's handling of responses and of their absence: go-back-N, with its timers and counts. */
 #include "emu/hca/qp.h"
 #include "emu/seeded/seeded.h"
+#include "fabric/fault/faults.h"
 
 #define ACK_TIMEOUT_UNIT_NS UINT64_C(4096)
 
@@ -33,23 +34,38 @@ static void rewind_to_oldest(struct hca_qp *qp)
     wire_schedule(qp);
 }
 
+/* The caller frees it. */
+static char *explain_silence(const struct hca_qp *qp)
+{
+    const struct sending *sending = &qp->sending;
+    uint64_t timeout_ns = ACK_TIMEOUT_UNIT_NS << qp->attr.timeout;
+
+    if (sending->lost_packets)
+        return g_strdup_printf("%u packet%s lost at %s", sending->lost_packets,
+                               sending->lost_packets == 1 ? "" : "s", sending->loss);
+    /* Answers that come too late look like a responder's mistake, so a long delay goes before those. */
+    if (!sending->delay || (sending->refusal && 2 * sending->delay->spec.delay_ns < timeout_ns))
+        return g_strdup(sending->refusal ? sending->refusal : "no acknowledgement came within the timeout");
+
+    g_autofree char *place = fabric_fault_cause(qp->hca->emu->fabric, sending->delay_port, sending->delay);
+    return g_strdup_printf(
+        "no acknowledgement came within %u timeout%s of %.3g ms: packets waited %g ms at %s",
+        sending->retries, sending->retries == 1 ? "" : "s", (double)timeout_ns / NS_PER_MS,
+        (double)sending->delay->spec.delay_ns / NS_PER_MS, place);
+}
+
 static void retry(struct hca_qp *qp)
 {
     struct sending *sending = &qp->sending;
-    char text[2 * CAUSE_BYTES];
 
     if (sending->retries++ < qp->attr.retry_cnt) {
         rewind_to_oldest(qp);
     } else if (qp_migrate(qp)) {
         sending->retries = 0;
         rewind_to_oldest(qp);
-    } else if (sending->lost_packets) {
-        g_snprintf(text, sizeof(text), "%u packet%s lost at %s", sending->lost_packets,
-                   sending->lost_packets == 1 ? "" : "s", sending->loss);
-        sender_fail(qp, IBV_WC_RETRY_EXC_ERR, text);
     } else {
-        sender_fail(qp, IBV_WC_RETRY_EXC_ERR,
-                    sending->refusal ? sending->refusal : "no acknowledgement came within the timeout");
+        g_autofree char *cause = explain_silence(qp);
+        sender_fail(qp, IBV_WC_RETRY_EXC_ERR, cause);
     }
 }
 

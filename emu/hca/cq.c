@@ -91,11 +91,12 @@ static uint32_t ring_bytes_for(uint32_t depth)
     return 1U << g_bit_storage((gulong)depth * CQ_ENTRY_BYTES + STAGE_TOTAL_BYTES - 1);
 }
 
-int cq_move_ring(struct hca_cq *cq, uint32_t ring_bytes, uint64_t tail)
+/* The caller holds the producer's guard, or has just taken it from its holder. */
+static int move_ring(struct hca_cq *cq, enum arena_zone zone, uint32_t ring_bytes, uint64_t tail)
 {
     const struct hca_tables *tables = &cq->hca->tables;
     struct cq *shared = cq->shared;
-    struct cq moved = {.ring = arena_alloc(&cq->hca->emu->arena, ARENA_WRITABLE, ring_bytes + CQ_SLACK_BYTES),
+    struct cq moved = {.ring = arena_alloc(&cq->hca->emu->arena, zone, ring_bytes + CQ_SLACK_BYTES),
                        .ring_bytes = ring_bytes};
     uint64_t position = guard_peek(tables, &shared->consumer, struct cq_consumer)->head;
 
@@ -113,6 +114,15 @@ int cq_move_ring(struct hca_cq *cq, uint32_t ring_bytes, uint64_t tail)
     shared->ring = moved.ring;
     shared->ring_bytes = ring_bytes;
     return 0;
+}
+
+void cq_shut_out_producer(struct hca_cq *cq, struct cq_producer *producer)
+{
+    if (producer->overrun || !move_ring(cq, ARENA_RESERVE, cq->shared->ring_bytes, producer->tail))
+        return;
+    /* The ring is safe where it is only if it takes no more entries. */
+    producer->overrun = cq->stranded = true;
+    cq_watch(cq);
 }
 
 static void free_old_rings(struct hca_cq *cq)
@@ -178,7 +188,7 @@ int hca_create_cq(struct hca_context *context, const struct cq_spec *spec, uint3
     /* Guests write to the pipe too, and cannot grow it. Each CQ may have a few events unread. */
     if (cq->channel)
         event_pipe_reserve(cq->channel->pipe, 4 * sizeof(struct cq_token) * ++cq->channel->references);
-    int error = cq_move_ring(cq, ring_bytes_for(spec->depth), 0);
+    int error = move_ring(cq, ARENA_WRITABLE, ring_bytes_for(spec->depth), 0);
     if (error)
         hca_destroy_cq(context, *handle, NULL);
     return error;
@@ -209,7 +219,7 @@ int hca_resize_cq(struct hca_context *context, uint32_t handle, uint32_t depth)
     uint64_t used_bytes = MIN(producer->tail - consumer->head, cq->shared->ring_bytes);
     uint32_t ring_bytes = ring_bytes_for(depth + (uint32_t)(used_bytes / CQ_ENTRY_BYTES));
     if (!error && depth > cq->shared->depth && ring_bytes > cq->shared->ring_bytes)
-        error = cq_move_ring(cq, ring_bytes, producer->tail);
+        error = move_ring(cq, ARENA_WRITABLE, ring_bytes, producer->tail);
     if (!error)
         cq->shared->depth = depth;
     txn_abort(&cq->hca->executor);
@@ -249,9 +259,9 @@ int hca_destroy_cq(struct hca_context *context, uint32_t handle, struct events_r
 
     if (!cq || cq->object.users)
         return cq ? -EBUSY : -EINVAL;
-    cq_unwatch(cq);
     guard_destroy(cq->hca, &cq->shared->producer);
     guard_destroy(cq->hca, &cq->shared->consumer);
+    cq_unwatch(cq);
     uint32_t events_read = atomic_exchange(&cq->hca->tables.cq_flags[handle].events_read, EVENTS_CLOSED);
     if (events)
         events->completion = events_read;

@@ -15,7 +15,9 @@ static void check_overrun(struct timer *timer)
     if (cq->failed || !guard_peek(&cq->hca->tables, &cq->shared->producer, struct cq_producer)->overrun)
         return;
     cq->failed = true;
-    g_snprintf(cause, sizeof(cause), "a CQ of %u entries overran", cq->shared->depth);
+    g_snprintf(cause, sizeof(cause), "a CQ of %u entries %s", cq->shared->depth,
+               cq->stranded ? "cannot be moved away from a stalled sender: the fabric's shared memory is full"
+                            : "overran");
     object_raise(&cq->object, IBV_EVENT_CQ_ERR, "CQ", cause);
     for (GList *link = cq->object.context->objects[OBJECT_QP].head; link; link = link->next) {
         struct hca_qp *qp = link->data;
@@ -49,7 +51,7 @@ static void end_watch(struct hca_cq *cq)
 
     txn_begin(executor);
     struct cq_producer *producer = txn_lock(executor, &cq->shared->producer, struct cq_producer);
-    if (producer->tail == cq->seen_tail) {
+    if (producer->tail == cq->seen_tail && producer->overrun == cq->failed) {
         producer->watched = false;
         cq_unwatch(cq);
     }

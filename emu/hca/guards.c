@@ -190,8 +190,8 @@ static void take_guard(struct hca *hca, struct guest_executor *executor, struct 
             memcpy(&producer, state, sizeof(producer));
             if (committed)
                 publish(hca, executor->intent, cell->cq);
-            if (cq_move_ring(cell->cq, cell->cq->shared->ring_bytes, producer.tail))
-                g_error("the shared memory is full");
+            cq_shut_out_producer(cell->cq, &producer);
+            memcpy(state, &producer, sizeof(producer));
         }
     }
     g_hash_table_steal(hca->guards->cells, GUINT_TO_POINTER(cell->place));
@@ -298,7 +298,7 @@ void guards_quiesce(struct hca *hca, uint32_t process)
 struct guest_executor *guest_executor_new(struct hca *hca, uint32_t process, pid_t tid,
                                           struct join_reply *reply)
 {
-    reply->intent = arena_alloc(&hca->emu->arena, ARENA_WRITABLE, sizeof(struct intent));
+    reply->intent = arena_alloc(&hca->emu->arena, ARENA_RESERVE, sizeof(struct intent));
     if (!reply->intent)
         return NULL;
 

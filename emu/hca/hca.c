@@ -55,7 +55,9 @@ void object_remove(struct object *object, enum object_kind kind, struct events_r
     if (events)
         events->async = object->async_events;
     g_queue_unlink(&context->objects[kind], &object->link);
-    slots_release(slots_of(context->hca, kind), object->handle);
+    slots_vacate(slots_of(context->hca, kind), object->handle);
+    if (kind != OBJECT_AH)
+        slots_offer(slots_of(context->hca, kind), object->handle);
     if (object->process)
         process_unref(context->hca->emu, g_steal_pointer(&object->process));
 }
@@ -288,6 +290,7 @@ void hca_close(struct hca_context *context)
             g_assert(!error);
         }
     }
+    ahs_offer_slots(context);
     if (context->events >= 0)
         close(context->events);
     g_queue_unlink(&context->hca->contexts, &context->link);

@@ -1,6 +1,6 @@
 /*
- * The host channel adapter: its objects and their verbs. It leaves out XRC, RD, raw packet QPs, resizing an
- * SRQ and end-to-end credits.
+ * The host channel adapter: its objects and their verbs. It leaves out XRC, RD, raw packet QPs and
+ * end-to-end credits.
  *
  * Functions that can fail return 0 or a negative errno. An object is named by its handle, which only its own
  * context can use. For the data path, see emu/hca/shared/transport.h.

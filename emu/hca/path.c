@@ -3,6 +3,10 @@
 
 #include <errno.h>
 
+enum {
+    DESTROYED_AHS_PER_LOOK = 256
+};
+
 struct hca_ah {
     struct object object;
     struct object *pd;
@@ -141,6 +145,37 @@ int hca_create_ah(struct hca_context *context, uint32_t pd_handle, const struct 
     return 0;
 }
 
+static void add_named_ahs(const struct hca_qp *qp, GHashTable *named)
+{
+    const struct hca_tables *tables = &qp->hca->tables;
+    const struct ring *sq = &qp->shared->sq;
+    uint32_t index = guard_peek(tables, &qp->shared->requester, struct requester)->next;
+    struct send_wqe wqe = {0};
+
+    for (uint32_t end = ring_end(tables->arena, sq); (index & sq->mask) != end; index++) {
+        ring_read_send(tables->arena, sq, index, &wqe);
+        g_hash_table_add(named, GUINT_TO_POINTER(wqe.ud.ah));
+    }
+}
+
+void ahs_offer_slots(struct hca_context *context)
+{
+    g_autoptr(GHashTable) named = g_hash_table_new(NULL, NULL);
+
+    for (const GList *link = context->objects[OBJECT_QP].head; link; link = link->next)
+        if (((const struct hca_qp *)link->data)->shared->transport == TRANSPORT_UD)
+            add_named_ahs(link->data, named);
+    for (unsigned left = context->destroyed_ahs.length; left--;) {
+        void *slot = g_queue_pop_head(&context->destroyed_ahs);
+
+        if (g_hash_table_contains(named, slot))
+            g_queue_push_tail(&context->destroyed_ahs, slot);
+        else
+            slots_offer(&context->hca->ahs, GPOINTER_TO_UINT(slot));
+    }
+    context->destroyed_ahs_in_use = context->destroyed_ahs.length;
+}
+
 int hca_destroy_ah(struct hca_context *context, uint32_t handle)
 {
     struct hca_ah *ah = object_find(context, OBJECT_AH, handle);
@@ -152,5 +187,10 @@ int hca_destroy_ah(struct hca_context *context, uint32_t handle)
     ah->pd->users--;
     object_remove(&ah->object, OBJECT_AH, NULL);
     g_free(ah);
+    g_queue_push_tail(&context->destroyed_ahs, GUINT_TO_POINTER(handle));
+    /* So seldom that the look at every queue costs each call little. */
+    if (context->destroyed_ahs.length >
+        2 * context->destroyed_ahs_in_use + context->objects[OBJECT_QP].length + DESTROYED_AHS_PER_LOOK)
+        ahs_offer_slots(context);
     return 0;
 }

@@ -36,6 +36,8 @@ struct hca_context {
     uint32_t id, node;
     int events; /* The pipe, or -1. */
     GQueue objects[OBJECT_KINDS];
+    GQueue destroyed_ahs;          /* Their slots, which queued datagrams may still name. */
+    unsigned destroyed_ahs_in_use; /* At the last look. */
     GList link;
 };
 
@@ -74,7 +76,8 @@ static inline uint32_t object_process(const struct object *object)
 /* Returns a zeroed object with a handle, or NULL if the table is full. */
 void *object_new(struct hca_context *context, enum object_kind kind, size_t bytes);
 void *object_find(struct hca_context *context, enum object_kind kind, uint32_t handle);
-/* Withdraws its unread events and frees its handle, but not its memory. `events` may be NULL. */
+/* Withdraws its unread events and frees its handle (an AH's only later), but not its memory. `events` may be
+ * NULL. */
 void object_remove(struct object *object, enum object_kind kind, struct events_read *events);
 /* An asynchronous event about it. `subject` is such as "QP 0x12", and `cause` may be NULL. */
 void object_raise(struct object *object, enum ibv_event_type type, const char *subject, const char *cause);
@@ -120,6 +123,7 @@ struct hca_cq {
     struct hca_channel *channel;
     struct timer *wake;
     bool failed;
+    bool stranded; /* It failed in cq_shut_out_producer. */
     /* Evicted executors may still use the rings that it had before. */
     unsigned stale_holders;
     GArray *old_rings;
@@ -130,8 +134,8 @@ struct hca_cq {
     uint32_t quiet_ticks, notifier_serial;
 };
 
-/* The caller holds the producer's guard, or has just taken it from its holder. */
-int cq_move_ring(struct hca_cq *cq, uint32_t ring_bytes, uint64_t tail);
+/* Moves the ring away from an evicted holder of `producer`. With no room for that, the CQ fails. */
+void cq_shut_out_producer(struct hca_cq *cq, struct cq_producer *producer);
 void cq_drop_stale_holder(struct hca_cq *cq);
 /* Removes a QP's completions, and returns the receive slots that polling them would have freed. */
 uint32_t cq_purge(struct hca_cq *cq, uint32_t qpn);
@@ -174,6 +178,8 @@ void path_forget(struct hca *hca, struct traced_path *path, struct route *route)
 void paths_settle(struct hca *hca);
 /* For a UD request: refreshes its address handle's route. */
 bool ah_refresh(struct hca_qp *qp, uint32_t handle);
+/* Frees the slots of destroyed address handles that no queued request names. */
+void ahs_offer_slots(struct hca_context *context);
 
 /* memlock.c */
 

@@ -47,6 +47,9 @@ struct sending {
     uint32_t lost_packets;
     char *loss;    /* Where the last of them went. */
     char *refusal; /* What the responder had against the request, if it answered. */
+    /* Since it came to the packet path: the fault that held a packet back longest, and where. */
+    const struct fault *delay;
+    uint32_t delay_port;
 };
 
 struct atomic_result {

@@ -34,8 +34,12 @@ uint32_t slots_take(struct slots *slots, void *object, const void *owner)
     return slot;
 }
 
-void slots_release(struct slots *slots, uint32_t slot)
+void slots_vacate(struct slots *slots, uint32_t slot)
 {
     *slots_at(slots, slot) = (struct slot){.generation = slots_at(slots, slot)->generation + 1};
+}
+
+void slots_offer(struct slots *slots, uint32_t slot)
+{
     g_queue_push_tail(&slots->free, GUINT_TO_POINTER(slot));
 }

@@ -21,7 +21,15 @@ void slots_clear(struct slots *slots);
 
 /* 0 if all are taken. */
 uint32_t slots_take(struct slots *slots, void *object, const void *owner);
-void slots_release(struct slots *slots, uint32_t slot);
+/* Frees it in two steps: first it names nothing, and then it may be taken again. */
+void slots_vacate(struct slots *slots, uint32_t slot);
+void slots_offer(struct slots *slots, uint32_t slot);
+
+static inline void slots_release(struct slots *slots, uint32_t slot)
+{
+    slots_vacate(slots, slot);
+    slots_offer(slots, slot);
+}
 
 static inline struct slot *slots_at(const struct slots *slots, uint32_t slot)
 {

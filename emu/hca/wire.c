@@ -1,5 +1,6 @@
 /* The packet path's edge: each port's turn-taking among its QPs, and the packets that come and go. */
 #include "emu/hca/qp.h"
+#include "fabric/fault/faults.h"
 
 /* Then other events get a turn. */
 enum {
@@ -185,6 +186,17 @@ static void on_lost(struct endpoint *endpoint, const struct packet *packet, cons
     end_flight(hca, packet);
 }
 
+static void on_delayed(struct endpoint *endpoint, const struct packet *packet, uint32_t port,
+                       const struct fault *fault)
+{
+    struct hca_qp *qp = requester_of(container_of(endpoint, struct hca, endpoint), packet);
+
+    if (qp && (!qp->sending.delay || fault->spec.delay_ns > qp->sending.delay->spec.delay_ns)) {
+        qp->sending.delay = fault;
+        qp->sending.delay_port = port;
+    }
+}
+
 static void on_left(struct endpoint *endpoint, const struct packet *packet)
 {
     end_flight(container_of(endpoint, struct hca, endpoint), packet);
@@ -314,7 +326,7 @@ static void on_expect(struct endpoint *endpoint, const struct packet *packet, un
 void wire_init(struct hca *hca)
 {
     hca->senders = g_new0(struct port_sender *, hca->emu->topology->port_count);
-    hca->endpoint = (struct endpoint){on_receive, on_lost, on_writable, on_expect, on_left};
+    hca->endpoint = (struct endpoint){on_receive, on_lost, on_writable, on_expect, on_left, on_delayed};
     hca->arriving.timer.fire = end_train;
     fabric_attach(hca->emu->fabric, ENDPOINT_DATA, &hca->endpoint);
 }

@@ -89,10 +89,13 @@ int uverbs_create_xsrq(struct command *command)
 int uverbs_modify_srq(struct command *command)
 {
     const struct ib_uverbs_modify_srq *in = command->in;
+    int error = hca_modify_srq(command->context, in->srq_handle,
+                               &(struct ibv_srq_attr){.max_wr = in->max_wr, .srq_limit = in->srq_limit},
+                               in->attr_mask);
 
-    return hca_modify_srq(command->context, in->srq_handle,
-                          &(struct ibv_srq_attr){.max_wr = in->max_wr, .srq_limit = in->srq_limit},
-                          in->attr_mask);
+    if (!error)
+        provider_describe_srq(command, in->srq_handle);
+    return error;
 }
 
 int uverbs_query_srq(struct command *command)

@@ -14,7 +14,11 @@
 
 enum arena_zone {
     ARENA_TRUSTED,
-    ARENA_WRITABLE
+    ARENA_WRITABLE,
+    /* The writable zone, and if that is full, room kept for what no verb asked for, and so cannot be refused.
+     */
+    ARENA_RESERVE,
+    ARENA_ZONES
 };
 
 /* Where each part keeps the structure from which guests find the rest. */
@@ -67,6 +71,6 @@ int arena_map(struct arena *arena, int fd, int trusted_protection);
 int arena_create(struct arena *arena);
 void arena_destroy(struct arena *arena);
 
-/* Zeroed; on a page boundary from a page up, else on a cache line. Untouched pages are free. 0 if full. */
+/* Zeroed, and aligned to its size or a cache line. Untouched pages are free. 0 if full. */
 uint64_t arena_alloc(struct arena *arena, enum arena_zone zone, size_t bytes);
 void arena_free(struct arena *arena, uint64_t offset, size_t bytes);

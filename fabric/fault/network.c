@@ -176,6 +176,8 @@ static void expose(struct armed_fault *armed, const struct network *network, con
             verdict->dropped = fault;
         if (kind == FAULT_CORRUPT && !verdict->corrupted)
             verdict->corrupted = fault;
+        if (kind == FAULT_DELAY)
+            verdict->delayed = fault;
         verdict->duplicated |= kind == FAULT_DUPLICATE;
         verdict->delay_ns += fault->spec.delay_ns;
         /* A delay of only some packets is meant to reorder them. */
@@ -213,6 +215,7 @@ char *network_cause(const struct network *network, uint32_t port, const struct f
     const char *how = kind == FAULT_FLAP      ? "flapping"
                       : kind == FAULT_DROP    ? "dropping"
                       : kind == FAULT_CORRUPT ? "corrupting"
+                      : kind == FAULT_DELAY   ? "delaying"
                                               : "down";
 
     g_string_printf(text, "%s, %s", name, how);

@@ -44,6 +44,7 @@ struct verdict {
     const struct fault *dropped;   /* It never arrives. */
     const struct fault *corrupted; /* It arrives with a bad CRC. */
     bool duplicated;               /* It arrives twice. */
+    const struct fault *delayed;   /* The last that added to delay_ns. */
     uint64_t delay_ns;
 };
 
@@ -51,7 +52,7 @@ struct verdict {
 struct verdict network_cross(struct network *network, uint32_t port, const struct crossing *crossing);
 
 /*
- * Why that fault lost a packet that left by `port`: "leaf0/P2, down since 2.000 s (fault 1)". The caller
- * frees it.
+ * Why that fault lost or delayed a packet that left by `port`: "leaf0/P2, down since 2.000 s (fault 1)". The
+ * caller frees it.
  */
 char *network_cause(const struct network *network, uint32_t port, const struct fault *fault);

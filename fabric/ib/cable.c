@@ -84,6 +84,13 @@ static uint64_t kinds_of(const struct headers *headers)
            (is_multicast(headers) ? KIND(KIND_MULTICAST) : 0);
 }
 
+static void report_delay(struct endpoint *endpoint, const struct packet *packet, uint32_t port,
+                         const struct fault *fault)
+{
+    if (endpoint && endpoint->delayed)
+        endpoint->delayed(endpoint, packet, port, fault);
+}
+
 struct passage cable_cross(struct fabric *fabric, uint32_t port, struct packet *packet)
 {
     uint32_t peer = fabric->ports[port].peer;
@@ -112,6 +119,8 @@ struct passage cable_cross(struct fabric *fabric, uint32_t port, struct packet *
     }
     if (verdict.duplicated)
         count_crossing(fabric, port, peer, 1, wire_bytes, multicast);
+    if (verdict.delayed && !is_management(&packet->headers))
+        report_delay(fabric->endpoints[ENDPOINT_DATA], packet, port, verdict.delayed);
     return (struct passage){packet, verdict.duplicated ? packet_copy(packet) : NULL, verdict.delay_ns};
 }
 

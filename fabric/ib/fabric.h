@@ -9,6 +9,7 @@
 
 struct capture;
 struct fabric;
+struct fault;
 struct faults;
 
 struct fabric_options {
@@ -48,7 +49,13 @@ struct endpoint {
     void (*expect)(struct endpoint *endpoint, const struct packet *packet, unsigned round);
     /* It has left its source's instance by a trunk. Borrows it. */
     void (*left)(struct endpoint *endpoint, const struct packet *packet);
+    /* For data only: the fault holds it back as it leaves `port`. Borrows it. */
+    void (*delayed)(struct endpoint *endpoint, const struct packet *packet, uint32_t port,
+                    const struct fault *fault);
 };
+
+/* Such as "leaf0/P2, delaying since 2.000 s (fault 1)". The caller frees it. */
+char *fabric_fault_cause(const struct fabric *fabric, uint32_t port, const struct fault *fault);
 
 void fabric_attach(struct fabric *fabric, enum endpoint_class which, struct endpoint *endpoint);
 

@@ -257,6 +257,11 @@ void lose(struct fabric *fabric, struct packet *packet, uint32_t port, enum loss
     report(fabric, packet, cause_of(fabric, packet, port, loss), routine);
 }
 
+char *fabric_fault_cause(const struct fabric *fabric, uint32_t port, const struct fault *fault)
+{
+    return network_cause(&fabric->network, port, fault);
+}
+
 void lose_to_fault(struct fabric *fabric, struct packet *packet, uint32_t port, const struct fault *fault)
 {
     g_autofree char *cause = network_cause(&fabric->network, port, fault);

@@ -19,3 +19,7 @@ expect_cause 'a_receive_with_a_wrong*' "remote operation error \(11\): on node0/
 expect_cause 'an_empty_p_key*' 'retry exceeded \(12\): 8 packets lost at node0/mlx5_1/P1, where P_Key 0xffff does not match'
 expect_cause 'a_killed_peer*' 'retry exceeded \(12\): [0-9]+ packets lost at node0/P1, where QP 0x[0-9a-f]+ does not exist'
 expect_cause 'no_receive_exceeds*' 'RNR retry exceeded \(13\): on node0/mlx5_1, QP 0x[0-9a-f]+ has no receive request posted'
+
+# Nothing is lost here: the answers only come too late.
+expect_status 1 fauxband run --fault 'delay 5s on node0/P1' -- ibv_rc_pingpong -e ::: ibv_rc_pingpong -e node0
+expect_match 'node1 QP 0x[0-9a-f]+: retry exceeded \(12\): .* 8 timeouts of 67.1 ms: packets waited 5000 ms at [a-z0-9]+/P1, delaying.*fault 1' err

@@ -29,6 +29,7 @@ enum fate {
 static unsigned stride = 1;
 static enum ibv_wr_opcode opcode;
 static size_t bytes;
+static bool memory_is_full;
 
 /* The address of each instruction that the operation runs, in order. */
 static uint64_t trace[1 << 15];
@@ -172,11 +173,14 @@ static pid_t start_victim(struct rig *rig, struct side *target)
 static bool try_step(struct rig *rig, unsigned step, enum fate fate)
 {
     struct side target;
+    struct hoard hoard = {0};
     pid_t child = start_victim(rig, &target);
     bool inside = trace_length && run_to(child, step);
 
     if (!trace_length)
         record_trace(child);
+    if (memory_is_full)
+        hoard_take(&hoard, &rig->a);
     if (fate == KILLED)
         child_kill(child);
     if (fate == SHUT_OUT) {
@@ -184,6 +188,7 @@ static bool try_step(struct rig *rig, unsigned step, enum fate fate)
         memset(target.buffer, 0, LARGE_BYTES);
     }
     unsigned messages = bystander_gets_through(rig);
+    hoard_release(&hoard);
     if (fate != KILLED) {
         if (inside)
             assert_int_equal(proceed(child, PTRACE_CONT), SIGUSR1);
@@ -235,6 +240,45 @@ static void a_staged_send(void **state)
     try_each_step(*state, IBV_WR_SEND, 8, RESUMED, KILLED);
 }
 
+static void a_send_while_the_shared_memory_is_full(void **state)
+{
+    memory_is_full = true;
+    try_each_step(*state, IBV_WR_SEND, 8, RESUMED, RESUMED);
+    memory_is_full = false;
+}
+
+/* The reserve holds one ring of the largest size, so the second has nowhere to go. */
+static void a_cq_that_cannot_be_moved_fails(void **state)
+{
+    struct rig *rig = *state;
+    struct ibv_device_attr device;
+    struct hoard hoard;
+    struct side target;
+
+    opcode = IBV_WR_SEND;
+    bytes = 8;
+    side_make_srq(&rig->b);
+    assert_int_equal(ibv_query_device(rig->b.context, &device), 0);
+    assert_int_equal(ibv_resize_cq(rig->b.cq, device.max_cqe), 0);
+    trace_length = 0;
+    for (unsigned step = 0; !is_readable(rig->b.context->async_fd, 0); step += 16) {
+        for (int i = 0; i < 2; i++)
+            (void)try_receive(&rig->b, 0, (struct ibv_sge[]){sge_of(&rig->b, 0, 8)}, 1);
+        pid_t child = start_victim(rig, &target);
+        if (trace_length)
+            run_to(child, step % trace_length);
+        else
+            record_trace(child);
+        assert_true(step < 4 * trace_length);
+        hoard_take(&hoard, &rig->a);
+        assert_int_equal(ibv_dereg_mr(target.mr), 0);
+        assert_int_equal(ibv_destroy_qp(target.qp), 0);
+        hoard_release(&hoard);
+        child_kill(child);
+    }
+    assert_ptr_equal(expect_event(&rig->b, IBV_EVENT_CQ_ERR).element.cq, rig->b.cq);
+}
+
 static void a_large_send(void **state)
 {
     try_each_step(*state, IBV_WR_SEND, LARGE_BYTES, RESUMED, KILLED);
@@ -252,8 +296,12 @@ static void a_write_to_a_region_that_goes(void **state)
 
 int main(int argc, char **argv)
 {
-    const struct CMUnitTest each_step[] = {RIG_TEST(a_staged_send), RIG_TEST(a_large_send),
-                                           RIG_TEST(an_atomic), RIG_TEST(a_write_to_a_region_that_goes)};
+    const struct CMUnitTest each_step[] = {RIG_TEST(a_staged_send),
+                                           RIG_TEST(a_send_while_the_shared_memory_is_full),
+                                           RIG_TEST(a_cq_that_cannot_be_moved_fails),
+                                           RIG_TEST(a_large_send),
+                                           RIG_TEST(an_atomic),
+                                           RIG_TEST(a_write_to_a_region_that_goes)};
 
     if (argc > 1)
         stride = (unsigned)strtoul(argv[1], NULL, 10);

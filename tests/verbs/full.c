@@ -15,21 +15,18 @@ static struct ibv_qp *small_qp(const struct side *side)
 static void large_queues_make_room_for_small_ones(void **state)
 {
     struct rig *rig = *state;
-    struct ibv_device_attr device;
-    static struct ibv_cq *cqs[MANY];
     static struct ibv_qp *qps[MANY];
-    int cq_count = 0, qp_count = 0;
+    struct ibv_cq *large = ibv_create_cq(rig->a.context, 1 << 21, NULL, NULL, 0);
+    struct hoard hoard;
+    int qp_count = 0;
 
-    assert_int_equal(ibv_query_device(rig->a.context, &device), 0);
-    for (int depth = device.max_cqe; depth; depth /= 2)
-        while (cq_count < MANY && (cqs[cq_count] = ibv_create_cq(rig->a.context, depth, NULL, NULL, 0)))
-            cq_count++;
+    hoard_take(&hoard, &rig->a);
     while (qp_count < MANY && (qps[qp_count] = small_qp(&rig->a)))
         qp_count++;
-    assert_true(cq_count < MANY && qp_count < MANY);
+    assert_true(qp_count < MANY);
     assert_int_equal(errno, ENOMEM);
 
-    assert_int_equal(ibv_destroy_cq(cqs[0]), 0);
+    assert_int_equal(ibv_destroy_cq(large), 0);
     for (; qp_count < MANY; qp_count++)
         assert_non_null(qps[qp_count] = small_qp(&rig->a));
     rig_connect(rig, IBV_QPT_RC);
@@ -39,13 +36,36 @@ static void large_queues_make_room_for_small_ones(void **state)
 
     while (qp_count--)
         assert_int_equal(ibv_destroy_qp(qps[qp_count]), 0);
-    while (--cq_count)
-        assert_int_equal(ibv_destroy_cq(cqs[cq_count]), 0);
+    hoard_release(&hoard);
+}
+
+static void small_queues_make_room_for_a_large_one(void **state)
+{
+    enum {
+        LARGE_DEPTH = 1 << 16
+    };
+    struct rig *rig = *state;
+    static struct ibv_qp *qps[MANY];
+    struct ibv_cq *large = ibv_create_cq(rig->a.context, LARGE_DEPTH, NULL, NULL, 0);
+    struct hoard hoard;
+    int qp_count = 0;
+
+    hoard_take(&hoard, &rig->a);
+    assert_int_equal(ibv_destroy_cq(large), 0);
+    while (qp_count < MANY && (qps[qp_count] = small_qp(&rig->a)))
+        qp_count++;
+    assert_null(ibv_create_cq(rig->a.context, LARGE_DEPTH, NULL, NULL, 0));
+    while (qp_count--)
+        assert_int_equal(ibv_destroy_qp(qps[qp_count]), 0);
+    assert_non_null(large = ibv_create_cq(rig->a.context, LARGE_DEPTH, NULL, NULL, 0));
+    assert_int_equal(ibv_destroy_cq(large), 0);
+    hoard_release(&hoard);
 }
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {RIG_TEST(large_queues_make_room_for_small_ones)};
+    const struct CMUnitTest tests[] = {RIG_TEST(large_queues_make_room_for_small_ones),
+                                       RIG_TEST(small_queues_make_room_for_a_large_one)};
 
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

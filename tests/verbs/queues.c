@@ -1,6 +1,8 @@
 /* Queue depths, completion queues with their channels, shared receive queues and multicast. */
 #include "tests/verbs/rig.h"
 
+#include <pthread.h>
+
 #include <fcntl.h>
 
 static void replace_cq(struct side *side, int depth)
@@ -207,6 +209,112 @@ static void an_srq_tells_once_when_it_falls_below_its_limit(void **state)
     assert_int_equal(attr.srq_limit, 0);
 }
 
+static int resize_srq(const struct side *side, uint32_t depth)
+{
+    return ibv_modify_srq(side->srq, &(struct ibv_srq_attr){.max_wr = depth}, IBV_SRQ_MAX_WR);
+}
+
+/* Returns the next id. */
+static uint64_t fill_srq(const struct side *side, uint64_t id)
+{
+    struct ibv_sge sge = sge_of(side, 0, 8);
+
+    while (try_receive(side, id, &sge, 1) == 0)
+        id++;
+    return id;
+}
+
+static void a_resized_srq_keeps_its_requests_and_has_the_new_depth(void **state)
+{
+    static const uint32_t depths[] = {DEPTH + 1, 20, 127, 128, 1000, 30};
+    struct rig *rig = *state;
+    struct ibv_srq_attr attr;
+    uint64_t posted = 0, polled = 0;
+
+    side_make_srq(&rig->b);
+    rig_connect(rig, IBV_QPT_RC);
+    for (const uint32_t *depth = depths; depth < depths + sizeof(depths) / sizeof(*depths); depth++) {
+        posted = fill_srq(&rig->b, posted);
+        assert_int_equal(resize_srq(&rig->b, (uint32_t)(posted - polled - 1)), EINVAL);
+        /* Leaves 15 requests, of which 5 are complete but not polled. */
+        for (uint64_t sent = polled; sent < posted - 10; sent++) {
+            post_plain(&rig->a, IBV_WR_SEND, 8);
+            expect_completion(&rig->a, IBV_WC_SUCCESS);
+            if (polled < posted - 15)
+                assert_int_equal(expect_completion(&rig->b, IBV_WC_SUCCESS).wr_id, polled++);
+        }
+        assert_int_equal(resize_srq(&rig->b, *depth), 0);
+        assert_int_equal(ibv_query_srq(rig->b.srq, &attr), 0);
+        assert_int_equal(attr.max_wr, *depth);
+        posted = fill_srq(&rig->b, posted);
+        assert_int_equal(posted - polled, *depth);
+        for (int i = 0; i < 5; i++)
+            assert_int_equal(expect_completion(&rig->b, IBV_WC_SUCCESS).wr_id, polled++);
+    }
+    assert_int_equal(resize_srq(&rig->b, 1 << 20), EINVAL);
+    attr = (struct ibv_srq_attr){.max_wr = 50, .srq_limit = 40};
+    assert_int_equal(ibv_modify_srq(rig->b.srq, &attr, IBV_SRQ_MAX_WR | IBV_SRQ_LIMIT), 0);
+    assert_int_equal(resize_srq(&rig->b, 39), EINVAL);
+}
+
+enum {
+    STREAM_MESSAGES = 3000
+};
+
+static void *stream_into_srq(void *state)
+{
+    struct rig *rig = state;
+
+    for (uint64_t id = 0; id < STREAM_MESSAGES; id++) {
+        post_receive(&rig->b, id + 1, 0, 8);
+        post_plain(&rig->a, IBV_WR_SEND, 8);
+        expect_completion(&rig->a, IBV_WC_SUCCESS);
+        assert_int_equal(expect_completion(&rig->b, IBV_WC_SUCCESS).wr_id, id);
+    }
+    return NULL;
+}
+
+static void an_srq_that_grows_under_traffic_loses_no_slot(void **state)
+{
+    struct rig *rig = *state;
+    uint32_t depth = DEPTH;
+    pthread_t thread;
+
+    side_make_srq(&rig->b);
+    rig_connect(rig, IBV_QPT_RC);
+    post_receive(&rig->b, 0, 0, 8);
+    assert_int_equal(pthread_create(&thread, NULL, stream_into_srq, rig), 0);
+    while (depth < 10000)
+        assert_int_equal(resize_srq(&rig->b, depth += depth / 8), 0);
+    assert_int_equal(pthread_join(thread, NULL), 0);
+    assert_int_equal(fill_srq(&rig->b, 1), depth);
+}
+
+static void a_queued_datagram_outlives_its_address_handle(void **state)
+{
+    struct rig *rig = *state;
+    struct ibv_ah *others[600];
+
+    rig_connect(rig, IBV_QPT_UD);
+    post_receive(&rig->b, 7, 0, 100);
+    set_state(&rig->a, IBV_QPS_SQD);
+    post_plain(&rig->a, IBV_WR_SEND, 8);
+    assert_int_equal(ibv_destroy_ah(rig->a.ah), 0);
+    rig->a.ah = NULL;
+
+    struct card own = side_card(&rig->a);
+    struct ibv_ah_attr elsewhere = side_address(&rig->a, &own);
+    for (int round = 0; round < 2; round++) {
+        for (size_t i = 0; i < sizeof(others) / sizeof(others[0]); i++)
+            assert_non_null(others[i] = ibv_create_ah(rig->a.pd, &elsewhere));
+        for (size_t i = 0; i < sizeof(others) / sizeof(others[0]); i++)
+            assert_int_equal(ibv_destroy_ah(others[i]), 0);
+    }
+    set_state(&rig->a, IBV_QPS_RTS);
+    expect_completion(&rig->a, IBV_WC_SUCCESS);
+    assert_int_equal(expect_completion(&rig->b, IBV_WC_SUCCESS).wr_id, 7);
+}
+
 static void a_failed_qp_leaves_its_srq_to_the_others(void **state)
 {
     struct rig *rig = *state;
@@ -274,6 +382,9 @@ int run_queue_tests(void)
         RIG_TEST(resizing_keeps_the_completions),
         RIG_TEST(many_unpolled_messages_all_arrive),
         RIG_TEST(an_srq_tells_once_when_it_falls_below_its_limit),
+        RIG_TEST(a_resized_srq_keeps_its_requests_and_has_the_new_depth),
+        RIG_TEST(an_srq_that_grows_under_traffic_loses_no_slot),
+        RIG_TEST(a_queued_datagram_outlives_its_address_handle),
         RIG_TEST(a_failed_qp_leaves_its_srq_to_the_others),
         RIG_TEST(a_multicast_reaches_attached_qps_only),
     };

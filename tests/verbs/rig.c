@@ -133,6 +133,24 @@ void side_connect(struct side *side, struct card peer)
     }
 }
 
+void hoard_take(struct hoard *hoard, const struct side *side)
+{
+    struct ibv_device_attr device;
+
+    assert_int_equal(ibv_query_device(side->context, &device), 0);
+    hoard->count = 0;
+    for (int depth = device.max_cqe; depth; depth /= 2)
+        while ((hoard->cqs[hoard->count] = ibv_create_cq(side->context, depth, NULL, NULL, 0)))
+            assert_true((size_t)++hoard->count < sizeof(hoard->cqs) / sizeof(hoard->cqs[0]));
+    assert_int_equal(errno, ENOMEM);
+}
+
+void hoard_release(struct hoard *hoard)
+{
+    while (hoard->count)
+        assert_int_equal(ibv_destroy_cq(hoard->cqs[--hoard->count]), 0);
+}
+
 void rig_connect(struct rig *rig, enum ibv_qp_type type)
 {
     if (!rig->a.qp)

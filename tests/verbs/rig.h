@@ -61,6 +61,15 @@ struct ibv_ah_attr side_address(const struct side *side, const struct card *peer
 int side_step(struct side *side, enum ibv_qp_state state);
 void side_connect(struct side *side, struct card peer);
 
+/* CQs that take all of the fabric's shared memory that CQs can. */
+struct hoard {
+    struct ibv_cq *cqs[200];
+    int count;
+};
+
+void hoard_take(struct hoard *hoard, const struct side *side);
+void hoard_release(struct hoard *hoard);
+
 /* Makes the QPs that are not there yet. */
 void rig_connect(struct rig *rig, enum ibv_qp_type type);
 int rig_set_up(void **state);

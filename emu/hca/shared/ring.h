@@ -75,6 +75,20 @@ uint32_t ring_end(const struct arena *arena, const struct ring *ring);
 /* Frees the oldest slots for new requests. */
 void ring_retire(const struct arena *arena, const struct ring *ring, uint32_t slots);
 
+/* The next three are for a resize. Polls may go on meanwhile, but nobody may post or take requests. */
+
+/* The requests that are posted, and not yet retired. */
+uint32_t ring_outstanding(const struct arena *arena, const struct ring *ring);
+
+/* To anything from ring_outstanding() up to the mask. */
+void ring_set_depth(const struct arena *arena, struct ring *ring, uint32_t depth);
+
+/*
+ * Makes it `to`, which is larger and empty, and where request `next` gets index 0. A stalled ring_retire may
+ * still read the old place.
+ */
+void ring_move(const struct arena *arena, struct ring *ring, const struct ring *to, uint32_t next);
+
 /* False if the request breaks the ring's limits; `wr_id` is set even then. */
 bool ring_read_send(const struct arena *arena, const struct ring *ring, uint32_t index, struct send_wqe *wqe);
 bool ring_read_receive(const struct arena *arena, const struct ring *ring, uint32_t index,

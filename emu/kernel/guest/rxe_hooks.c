@@ -7,7 +7,9 @@
 #include "emu/kernel/guest/uverbs.h"
 
 #include <errno.h>
+#include <netinet/in.h>
 #include <rdma/ib_user_verbs.h>
+#include <rdma/rdma_user_rxe.h>
 
 static int (*provider_post_recv)(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
 
@@ -145,8 +147,27 @@ static void hook_qp(struct ibv_qp_ex *qp)
         qp->wr_set_inline_data_list = set_inline_data_list;
 }
 
+/* This command has no response: the provider says in its input where it wants the ring's new place. */
+static int modify_srq(struct uverbs_device *device, struct uverbs_command command)
+{
+    const struct ib_uverbs_modify_srq *core = command.in;
+    struct rxe_modify_srq_cmd provider;
+
+    if (command.in_bytes < sizeof(*core) || !(core->attr_mask & IBV_SRQ_MAX_WR))
+        return uverbs_execute(device, &command);
+    if ((command.driver_in ? command.driver_in_bytes : command.in_bytes - sizeof(*core)) < sizeof(provider))
+        return -EINVAL;
+    memcpy(&provider, command.driver_in ? command.driver_in : core + 1, sizeof(provider));
+    command.driver_out = (void *)provider.mmap_info_addr;
+    command.driver_out_bytes = sizeof(struct mminfo);
+    return command.driver_out ? uverbs_execute(device, &command) : -EFAULT;
+}
+
 int rxe_execute(struct uverbs_device *device, const struct uverbs_command *command)
 {
+    if (command->op == IB_USER_VERBS_CMD_MODIFY_SRQ)
+        return modify_srq(device, *command);
+
     int error = uverbs_execute(device, command);
     /* An extended command is the classic one without the response's address in front. */
     const void *body = (const char *)command->in + (command->op & UVERBS_EXTENDED ? 0 : sizeof(uint64_t));

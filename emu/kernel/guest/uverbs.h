@@ -22,6 +22,9 @@ struct uverbs_command {
     /* NULL puts the provider's part of the response right after the core, within out_bytes. */
     void *driver_out;
     size_t driver_out_bytes;
+    /* NULL if the provider's part of the input follows the core, within in_bytes. */
+    const void *driver_in;
+    size_t driver_in_bytes;
 };
 
 /* Returns 0 or a negative errno. It leaves libibverbs alone, so callers without that library can use it. */

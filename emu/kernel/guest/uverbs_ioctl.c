@@ -71,6 +71,7 @@ static int invoke_write(struct uverbs_device *device, struct ib_uverbs_ioctl_hdr
 {
     uint64_t which = number(call, UVERBS_ATTR_WRITE_CMD);
     struct ib_uverbs_attr *in = find(call, UVERBS_ATTR_CORE_IN), *out = find(call, UVERBS_ATTR_CORE_OUT),
+                          *driver_in = find(call, UVERBS_ATTR_UHW_IN),
                           *driver = find(call, UVERBS_ATTR_UHW_OUT);
     unsigned op = which & IB_USER_VERBS_CMD_COMMAND_MASK;
 
@@ -82,7 +83,7 @@ static int invoke_write(struct uverbs_device *device, struct ib_uverbs_ioctl_hdr
     return rxe_execute(
         device, &(struct uverbs_command){op | (which & IB_USER_VERBS_CMD_FLAG_EXTENDED ? UVERBS_EXTENDED : 0),
                                          input(in), length(in), output(out), length(out), output(driver),
-                                         length(driver)});
+                                         length(driver), input(driver_in), length(driver_in)});
 }
 
 static uint32_t find_port(const struct uverbs_device *device, uint64_t port_number)

@@ -10,6 +10,8 @@
 
 _Static_assert(sizeof(struct rxe_sge) == sizeof(struct ibv_sge), "scatter lists are copied whole");
 
+#define CONSUMER_MOVED UINT32_MAX
+
 static struct rxe_queue_buf *queue_of(const struct arena *arena, const struct ring *ring)
 {
     return arena_at(arena, ring->offset);
@@ -68,13 +70,51 @@ uint32_t ring_end(const struct arena *arena, const struct ring *ring)
 
 void ring_retire(const struct arena *arena, const struct ring *ring, uint32_t slots)
 {
-    uint32_t *consumer = &queue_of(arena, ring)->consumer_index;
-    uint32_t index = __atomic_load_n(consumer, __ATOMIC_RELAXED);
+    /* Pairs with ring_move, which stores the mask, then the offset, and then closes the old place. */
+    for (uint64_t tried = 0, offset; (offset = __atomic_load_n(&ring->offset, __ATOMIC_ACQUIRE)) != tried;
+         tried = offset) {
+        uint32_t *consumer = &((struct rxe_queue_buf *)arena_at(arena, offset))->consumer_index;
 
-    /* The completions of a shared receive queue come through several CQs at once. */
-    while (!__atomic_compare_exchange_n(consumer, &index, (index + slots) & ring->mask, true,
-                                        __ATOMIC_RELEASE, __ATOMIC_RELAXED))
-        ;
+        /* The completions of a shared receive queue come through several CQs at once. */
+        for (uint32_t index = __atomic_load_n(consumer, __ATOMIC_ACQUIRE); index != CONSUMER_MOVED;)
+            if (__atomic_compare_exchange_n(consumer, &index, (index + slots) & ring->mask, true,
+                                            __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
+                return;
+    }
+}
+
+static uint32_t outstanding(const struct ring *ring, uint32_t end, uint32_t consumer)
+{
+    return (ring->depth + 1 + end - consumer) & ring->mask;
+}
+
+uint32_t ring_outstanding(const struct arena *arena, const struct ring *ring)
+{
+    return outstanding(ring, ring_end(arena, ring),
+                       __atomic_load_n(&queue_of(arena, ring)->consumer_index, __ATOMIC_ACQUIRE));
+}
+
+void ring_set_depth(const struct arena *arena, struct ring *ring, uint32_t depth)
+{
+    ring_retire(arena, ring, depth - ring->depth);
+    ring->depth = depth;
+}
+
+void ring_move(const struct arena *arena, struct ring *ring, const struct ring *to, uint32_t next)
+{
+    const struct ring from = *ring;
+    uint32_t end = ring_end(arena, &from), count = (end - next) & from.mask;
+
+    for (uint32_t i = 0; i < count; i++)
+        memcpy(slot_of(arena, to, i), slot_of(arena, &from, next + i), (size_t)1 << from.slot_shift);
+    queue_of(arena, to)->producer_index = count;
+    ring->depth = to->depth;
+    ring->mask = to->mask;
+    __atomic_store_n(&ring->offset, to->offset, __ATOMIC_RELEASE);
+    uint32_t consumer =
+        __atomic_exchange_n(&queue_of(arena, &from)->consumer_index, CONSUMER_MOVED, __ATOMIC_ACQ_REL);
+    /* Requests that were taken keep their slots until they are polled. */
+    ring_retire(arena, ring, count - outstanding(&from, end, consumer));
 }
 
 static void copy_sges(void *to, const void *from, uint32_t count)

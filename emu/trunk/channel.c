@@ -20,16 +20,6 @@ static size_t padded_bytes(size_t length)
     return sizeof(struct message_header) + (length + 7) / 8 * 8;
 }
 
-bool message_take(struct message *message, void *to, size_t length)
-{
-    if (message->length < length)
-        return false;
-    memcpy(to, message->bytes, length);
-    message->bytes += length;
-    message->length -= length;
-    return true;
-}
-
 char *message_text(const struct message *message)
 {
     g_autofree char *copy = g_strndup((const char *)message->bytes, message->length);

@@ -41,10 +41,10 @@ static void close_peer(struct ethernet *ethernet, unsigned part)
 
 static void send_segment(struct ethernet *ethernet, const struct segment *segment)
 {
-    uint8_t header[SEGMENT_HEADER_BYTES];
+    uint8_t *frame = ethernet->poller.port->queue(SEGMENT_HEADER_BYTES + segment->length);
 
-    segment_encode(segment, header);
-    ethernet->poller.port->send(header, sizeof(header), segment->bytes, segment->length);
+    if (frame)
+        segment_encode(segment, frame);
 }
 
 static void transmit(struct ethernet *ethernet, unsigned part)

@@ -64,7 +64,7 @@ bool gateway_parse(const char *text, struct gateway_options *options, GError **e
 static void send_frame(struct gateway *gateway, const void *head, size_t head_bytes, const void *body,
                        size_t body_bytes)
 {
-    gateway->poller.port->send(head, head_bytes, body, body_bytes);
+    dpdk_port_send(gateway->poller.port, head, head_bytes, body, body_bytes);
     if (!timer_running(&gateway->flush))
         timer_start(gateway->emu->clock, &gateway->flush, 0);
 }

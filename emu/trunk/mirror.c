@@ -7,6 +7,9 @@
 /* A fault that has fired is told with the next message, or else after this long. */
 #define FAULT_CHECK_NS (20 * NS_PER_MS)
 
+/* A packet's description goes without its GRH, which stands last, if it has none. */
+#define BEFORE_GRH_BYTES offsetof(struct border_packet, headers.grh)
+
 struct mirror {
     struct trunk *trunk;
     struct emu *emu;
@@ -57,8 +60,10 @@ static bool send_packet(struct border *border, unsigned part, const struct borde
                         const void *payload)
 {
     struct trunk *trunk = trunk_of(border);
+    bool has_grh = packet->headers.has_grh || trunk->emu->options.fabric.roce;
 
-    return trunk_send(trunk, part, MESSAGE_PACKET, packet, sizeof(*packet), payload, packet->payload_bytes) ||
+    return trunk_send(trunk, part, MESSAGE_PACKET, packet, has_grh ? sizeof(*packet) : BEFORE_GRH_BYTES,
+                      payload, packet->payload_bytes) ||
            trunk->winding_down;
 }
 
@@ -245,6 +250,19 @@ static bool receive_flag(struct mirror *mirror, struct message *message)
     return true;
 }
 
+static bool receive_packet(struct fabric *fabric, struct message *message)
+{
+    struct border_packet packet;
+
+    packet.headers.grh = (struct global_route){0};
+    if (!message_take(message, &packet, BEFORE_GRH_BYTES))
+        return false;
+    if (message->length != packet.payload_bytes)
+        message_take(message, &packet.headers.grh, sizeof(packet) - BEFORE_GRH_BYTES);
+    return message->length == packet.payload_bytes &&
+           border_receive(fabric, message->part, &packet, message->bytes);
+}
+
 bool mirror_receive(struct mirror *mirror, struct message *message)
 {
     struct fabric *fabric = mirror->emu->fabric;
@@ -255,8 +273,7 @@ bool mirror_receive(struct mirror *mirror, struct message *message)
 
     switch (message->kind) {
     case MESSAGE_PACKET:
-        return message_take(message, &packet, sizeof(packet)) && packet.payload_bytes == message->length &&
-               border_receive(fabric, message->part, &packet, message->bytes);
+        return receive_packet(fabric, message);
     case MESSAGE_CREDITS:
         return message_take(message, &credits, sizeof(credits)) &&
                border_receive_credits(fabric, message->part, &credits);

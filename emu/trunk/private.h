@@ -47,7 +47,16 @@ struct message {
 };
 
 /* Copies the next `length` bytes, if there are so many. */
-bool message_take(struct message *message, void *to, size_t length);
+static inline bool message_take(struct message *message, void *to, size_t length)
+{
+    if (message->length < length)
+        return false;
+    memcpy(to, message->bytes, length);
+    message->bytes += length;
+    message->length -= length;
+    return true;
+}
+
 /* The rest, as valid UTF-8 with no control characters. The caller frees it. */
 char *message_text(const struct message *message);
 

@@ -3,6 +3,7 @@
 #include "emu/lanai/lanai.h"
 #include "emu/trunk/private.h"
 
+#include <malloc.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -226,6 +227,8 @@ struct trunk *trunk_new(struct emu *emu, GError **error)
     struct trunk *trunk = g_new(struct trunk, 1);
 
     *trunk = (struct trunk){emu, &emu->options.trunk, .topology_digest = digest_topology(emu)};
+    /* Or the heap may shrink and grow again with each batch of packets. */
+    mallopt(M_TRIM_THRESHOLD, 16 << 20);
     channels_init(trunk);
     trunk->mirror = mirror_new(trunk);
     trunk->tunnels = tunnels_new(trunk);

@@ -1,6 +1,7 @@
 /*
  * A loaded fabric holds hundreds of thousands of packets with no payload. They come from a pool, which keeps
- * all that a switch reads of each in one cache line. The pool is the process's, and never shrinks.
+ * all that a switch reads of each in one cache line. Those with a small payload have a second, as malloc
+ * would cost more than forwarding them does. The pools are the process's, and never shrink.
  */
 #include "fabric/ib/packet.h"
 
@@ -11,42 +12,49 @@
 
 enum {
     SLOT_BYTES = (sizeof(struct packet) + 63) / 64 * 64,
+    SMALL_PAYLOAD_BYTES = 128,
     FIRST_BLOCK_BYTES = 64 * 1024,
 };
 
-static struct {
+static struct pool {
     GSList *blocks;
     char *unused, *end;
     struct packet *spare;
-} pool;
+} bare_pool, small_pool;
 
-static struct packet *take_from_pool(void)
+static inline struct packet *take_from(struct pool *pool, size_t slot_bytes)
 {
-    struct packet *packet = pool.spare;
+    struct packet *packet = pool->spare;
 
     if (packet) {
-        pool.spare = packet->next;
-        for (size_t at = 0; pool.spare && at < SLOT_BYTES; at += 64)
-            __builtin_prefetch((char *)pool.spare + at, 1);
+        pool->spare = packet->next;
+        for (size_t at = 0; pool->spare && at < SLOT_BYTES; at += 64)
+            __builtin_prefetch((char *)pool->spare + at, 1);
         return packet;
     }
-    if (pool.end - pool.unused < SLOT_BYTES) {
-        size_t bytes = pool.blocks ? HUGE_PAGE_BYTES : FIRST_BLOCK_BYTES;
+    if ((size_t)(pool->end - pool->unused) < slot_bytes) {
+        size_t bytes = pool->blocks ? HUGE_PAGE_BYTES : FIRST_BLOCK_BYTES;
 
-        pool.unused = huge_pages_alloc(bytes);
-        pool.end = pool.unused + bytes;
-        pool.blocks = g_slist_prepend(pool.blocks, pool.unused);
+        pool->unused = huge_pages_alloc(bytes);
+        pool->end = pool->unused + bytes;
+        pool->blocks = g_slist_prepend(pool->blocks, pool->unused);
     }
-    pool.unused += SLOT_BYTES;
-    return (void *)(pool.unused - SLOT_BYTES);
+    packet = (void *)pool->unused;
+    pool->unused += slot_bytes;
+    VALGRIND_MAKE_MEM_NOACCESS(packet, slot_bytes);
+    return packet;
 }
 
 struct packet *packet_new(uint32_t payload_bytes, bool with_payload)
 {
-    struct packet *packet = with_payload ? g_malloc(sizeof(*packet) + payload_bytes) : take_from_pool();
+    size_t bytes = sizeof(struct packet) + (with_payload ? payload_bytes : 0);
+    struct packet *packet = !with_payload ? take_from(&bare_pool, SLOT_BYTES)
+                            : payload_bytes <= SMALL_PAYLOAD_BYTES
+                                ? take_from(&small_pool, SLOT_BYTES + SMALL_PAYLOAD_BYTES)
+                                : g_malloc(bytes);
     static const struct packet empty;
 
-    VALGRIND_MAKE_MEM_UNDEFINED(packet, sizeof(*packet));
+    VALGRIND_MAKE_MEM_UNDEFINED(packet, bytes);
     *packet = empty;
     packet->payload_bytes = payload_bytes;
     if (with_payload)
@@ -68,11 +76,14 @@ struct packet *packet_copy(const struct packet *packet)
 
 void packet_free(struct packet *packet)
 {
-    if (!packet || packet->payload) {
+    if (!packet || (packet->payload && packet->payload_bytes > SMALL_PAYLOAD_BYTES)) {
         g_free(packet);
         return;
     }
-    packet->next = pool.spare;
-    pool.spare = packet;
-    VALGRIND_MAKE_MEM_NOACCESS(&packet->next + 1, sizeof(*packet) - sizeof(packet->next));
+    struct pool *pool = packet->payload ? &small_pool : &bare_pool;
+    size_t bytes = sizeof(*packet) + (packet->payload ? packet->payload_bytes : 0);
+
+    packet->next = pool->spare;
+    pool->spare = packet;
+    VALGRIND_MAKE_MEM_NOACCESS(&packet->next + 1, bytes - sizeof(packet->next));
 }

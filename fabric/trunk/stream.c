@@ -16,26 +16,27 @@ enum {
     CHECKED_FROM = 18,
 };
 
-static uint32_t checksum(const uint8_t *header, const struct segment *segment)
+static uint32_t checksum(const uint8_t *frame, const struct segment *segment)
 {
-    uint32_t crc = crc32_iscsi((uint8_t *)header + CHECKED_FROM, SEGMENT_HEADER_BYTES - CHECKED_FROM, ~0U);
-
-    return segment->length ? crc32_iscsi((uint8_t *)segment->bytes, (int)segment->length, crc) : crc;
+    return crc32_iscsi((uint8_t *)frame + CHECKED_FROM,
+                       (int)(SEGMENT_HEADER_BYTES - CHECKED_FROM + segment->length), ~0U);
 }
 
-void segment_encode(const struct segment *segment, uint8_t header[SEGMENT_HEADER_BYTES])
+void segment_encode(const struct segment *segment, uint8_t *frame)
 {
-    uint8_t *at = header + CHECKED_FROM;
+    uint8_t *at = frame + CHECKED_FROM;
 
-    memcpy(header, segment->destination, 6);
-    memcpy(header + 6, segment->source, 6);
-    store_be(header + 12, SEGMENT_ETHERTYPE, 2);
+    memcpy(frame, segment->destination, 6);
+    memcpy(frame + 6, segment->source, 6);
+    store_be(frame + 12, SEGMENT_ETHERTYPE, 2);
     *at++ = segment->from_part;
     *at++ = segment->to_part;
     at = store_be(store_be(at, segment->from_session, 4), segment->to_session, 4);
     at = store_be(store_be(at, segment->offset, 8), segment->acknowledged, 8);
     store_be(store_be(at, segment->length, 2), segment->gap, 2);
-    store_be(header + CRC_AT, checksum(header, segment), 4);
+    if (segment->length)
+        memcpy(frame + SEGMENT_HEADER_BYTES, segment->bytes, segment->length);
+    store_be(frame + CRC_AT, checksum(frame, segment), 4);
 }
 
 bool segment_decode(const uint8_t *frame, size_t length, struct segment *segment)

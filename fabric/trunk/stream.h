@@ -23,8 +23,8 @@ struct segment {
     size_t length;
 };
 
-/* The frame is this header, and then the segment's bytes. */
-void segment_encode(const struct segment *segment, uint8_t header[SEGMENT_HEADER_BYTES]);
+/* The frame is a header, and then the segment's bytes. */
+void segment_encode(const struct segment *segment, uint8_t *frame);
 /* Safe on any bytes. The segment borrows the frame. */
 bool segment_decode(const uint8_t *frame, size_t length, struct segment *segment);
 

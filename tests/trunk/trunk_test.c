@@ -34,7 +34,6 @@ static void a_cut_is_even_and_keeps_hosts_with_their_leaf(void **state)
 static size_t frame_of(const struct segment *segment, uint8_t frame[FRAME_BYTES])
 {
     segment_encode(segment, frame);
-    memcpy(frame + SEGMENT_HEADER_BYTES, segment->bytes, segment->length);
     return SEGMENT_HEADER_BYTES + segment->length;
 }
 

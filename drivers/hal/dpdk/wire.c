@@ -123,14 +123,14 @@ void wire_send(const uint8_t addresses[ADDRESSES_BYTES], const uint8_t *from_typ
 
     tend();
     if (ADDRESSES_BYTES + bytes <= wire.facts.max_frame_bytes) {
-        wire.port->send(addresses, ADDRESSES_BYTES, from_type_on, bytes);
+        dpdk_port_send(wire.port, addresses, ADDRESSES_BYTES, from_type_on, bytes);
         return;
     }
     uint8_t *at = store_be(mempcpy(header, addresses, ADDRESSES_BYTES), PIECE_TYPE, PIECE_TYPE_BYTES);
     at = store_be(store_be(at, ++wire.last_serial, 2), bytes, 2);
     for (size_t offset = 0; offset < bytes; offset += room) {
         store_be(store_be(at, offset, 2), MIN(room, bytes - offset), 2);
-        wire.port->send(header, sizeof(header), from_type_on + offset, MIN(room, bytes - offset));
+        dpdk_port_send(wire.port, header, sizeof(header), from_type_on + offset, MIN(room, bytes - offset));
     }
 }
 

@@ -193,20 +193,16 @@ static void port_flush(void)
     port.queued_count = 0;
 }
 
-static void port_send(const void *header, size_t header_bytes, const void *body, size_t body_bytes)
+static uint8_t *port_queue(size_t bytes)
 {
-    struct rte_mbuf *frame = port.is_usable ? rte_pktmbuf_alloc(port.pool) : NULL;
-
-    if (!frame)
-        return;
-
-    char *after_header =
-        mempcpy(rte_pktmbuf_append(frame, (uint16_t)(header_bytes + body_bytes)), header, header_bytes);
-    if (body_bytes)
-        memcpy(after_header, body, body_bytes);
-    port.queued[port.queued_count++] = frame;
     if (port.queued_count == DPDK_BURST_FRAMES)
         port_flush();
+
+    struct rte_mbuf *frame = port.is_usable ? rte_pktmbuf_alloc(port.pool) : NULL;
+    if (!frame)
+        return NULL;
+    port.queued[port.queued_count++] = frame;
+    return (uint8_t *)rte_pktmbuf_append(frame, (uint16_t)bytes);
 }
 
 static unsigned port_receive(void (*take)(void *context, const uint8_t *frame, size_t length), void *context)
@@ -229,4 +225,4 @@ static void port_close(void)
 }
 
 __attribute__((visibility("default"))) const struct dpdk_port fauxband_dpdk_port = {
-    port_open, port_close, port_tend, port_send, port_flush, port_receive};
+    port_open, port_close, port_tend, port_queue, port_flush, port_receive};

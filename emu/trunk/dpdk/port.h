@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #define DPDK_MODULE "libfauxband-dpdk.so"
 #define DPDK_SYMBOL "fauxband_dpdk_port"
@@ -26,9 +27,20 @@ struct dpdk_port {
     void (*close)(void);
     /* Call it now and then: it reconnects a port that has lost its peer. Returns whether the link is up. */
     bool (*tend)(void);
-    /* Queues a frame, which is lost if there is no room. */
-    void (*send)(const void *header, size_t header_bytes, const void *body, size_t body_bytes);
+    /* Queues a frame, to be filled in before the next call. NULL if there is no room, and then it is lost. */
+    uint8_t *(*queue)(size_t bytes);
     void (*flush)(void);
     /* Lends each waiting frame, up to a burst of them, and returns their number. */
     unsigned (*receive)(void (*take)(void *context, const uint8_t *frame, size_t length), void *context);
 };
+
+static inline void dpdk_port_send(const struct dpdk_port *port, const void *header, size_t header_bytes,
+                                  const void *body, size_t body_bytes)
+{
+    uint8_t *frame = port->queue(header_bytes + body_bytes);
+
+    if (frame)
+        memcpy(frame, header, header_bytes);
+    if (frame && body_bytes)
+        memcpy(frame + header_bytes, body, body_bytes);
+}

@@ -20,16 +20,12 @@
 
 #include <inttypes.h>
 
-static bool open_capture(struct emu *emu, GError **error)
+static void add_capture(struct emu *emu)
 {
-    if (!emu->options.pcap_path)
-        return true;
-
     uint64_t epoch_ns = emu->options.virtual_time ? 0 : (uint64_t)g_get_real_time() * NS_PER_US;
-    emu->capture = capture_open(emu->options.pcap_path, emu->clock, epoch_ns, error);
-    if (emu->capture)
-        fabric_use_capture(emu->fabric, emu->capture);
-    return emu->capture;
+
+    emu->capture = capture_new(emu->options.pcap_path, emu->clock, epoch_ns);
+    fabric_use_capture(emu->fabric, emu->capture);
 }
 
 /* The topology's adapters then only say where the other cards are. */
@@ -84,7 +80,9 @@ struct emu *emu_new(const struct topology *topology, const struct emu_options *o
     fabric_use_faults(emu->fabric, emu->faults);
     if (!nics_have_hca(&options->nics))
         take_out_hcas(emu);
-    emu->server = open_capture(emu, error) ? server_new(emu, error) : NULL;
+    if (options->pcap_path)
+        add_capture(emu);
+    emu->server = server_new(emu, error);
     emu->hosts = emu->server ? hosts_new(emu, error) : NULL;
     if (!emu->hosts || !reach_outside(emu, error) || !start_management(emu, error)) {
         emu_free(emu);
@@ -124,7 +122,7 @@ void emu_free(struct emu *emu)
     g_clear_pointer(&emu->server, server_free);
     g_clear_pointer(&emu->seeded, seeded_free);
     fabric_free(emu->fabric);
-    g_clear_pointer(&emu->capture, capture_close);
+    g_clear_pointer(&emu->capture, capture_free);
     faults_free(emu->faults);
     journal_free(emu->journal);
     clock_free(emu->clock);

@@ -14,10 +14,10 @@ struct emu_options {
     bool builtin_sm;
     const char *partitions; /* The built-in manager's partitions.conf, or NULL. */
     bool virtual_time;      /* The clock is not the wall's, so a capture's times start at 0. */
-    const char *pcap_path;
-    bool seeded;          /* The wall clock drives nothing: see emu/seeded/seeded.h. */
-    bool fixed_addresses; /* Hosts get the same addresses in every run, and none are reserved. */
-    const char *folder;   /* The run's private folder. NULL for an emulator with no guests and no loop. */
+    const char *pcap_path;  /* Not touched until the caller opens `capture`. */
+    bool seeded;            /* The wall clock drives nothing: see emu/seeded/seeded.h. */
+    bool fixed_addresses;   /* Hosts get the same addresses in every run, and none are reserved. */
+    const char *folder;     /* The run's private folder. NULL for an emulator with no guests and no loop. */
 };
 
 struct emu {

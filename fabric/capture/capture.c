@@ -55,22 +55,24 @@ static void flush(struct timer *timer)
     }
 }
 
-struct capture *capture_open(const char *path, struct clock *clock, uint64_t epoch_ns, GError **error)
+struct capture *capture_new(const char *path, struct clock *clock, uint64_t epoch_ns)
 {
-    FILE *file = fopen(path, "wbe");
-
-    if (!file) {
-        (void)input_error(error, "%s: %s", path, g_strerror(errno));
-        return NULL;
-    }
     struct capture *capture = g_new0(struct capture, 1);
-    setvbuf(file, capture->buffer, _IOFBF, sizeof(capture->buffer));
+
     capture->path = g_strdup(path);
     capture->clock = clock;
     capture->epoch_ns = epoch_ns;
-    capture->unclaimed = file;
     capture->flush_timer.fire = flush;
     return capture;
+}
+
+bool capture_open(struct capture *capture, GError **error)
+{
+    capture->unclaimed = fopen(capture->path, "wbe");
+    if (!capture->unclaimed)
+        return input_error(error, "cannot write the capture %s: %s", capture->path, g_strerror(errno));
+    setvbuf(capture->unclaimed, capture->buffer, _IOFBF, sizeof(capture->buffer));
+    return true;
 }
 
 static void begin_file(struct capture *capture, enum capture_medium medium)
@@ -86,17 +88,18 @@ static void begin_file(struct capture *capture, enum capture_medium medium)
     pcap_close(format);
 }
 
-bool capture_flush(struct capture *capture, GError **error)
+bool capture_finish(struct capture *capture, GError **error)
 {
+    if (capture->unclaimed)
+        begin_file(capture, CAPTURE_INFINIBAND);
     flush(&capture->flush_timer);
     return !capture->error ||
            input_error(error, "%s: the capture is incomplete: %s", capture->path, g_strerror(capture->error));
 }
 
-void capture_close(struct capture *capture)
+void capture_free(struct capture *capture)
 {
-    if (capture->unclaimed)
-        begin_file(capture, CAPTURE_INFINIBAND);
+    g_clear_pointer(&capture->unclaimed, fclose);
     timer_stop(capture->clock, &capture->flush_timer);
     for (int medium = 0; medium < CAPTURE_MEDIA; medium++)
         g_clear_pointer(&capture->dumpers[medium], pcap_dump_close);

@@ -1,6 +1,7 @@
 add_script(command_run run.sh)
 add_script(command_clean_up clean_up.sh)
 add_script(command_up up.sh)
+add_script(command_outputs outputs.sh)
 add_script(hosts hosts.sh)
 add_script(hosts_sysfs sysfs.sh)
 add_script(hosts_tools tools.sh)
@@ -16,4 +17,4 @@ add_script(scenarios scenarios.sh)
 add_script(scenarios_seeded scenarios.sh seeded)
 
 label_tests(cmocka hosts_calls)
-label_tests(sanitize command_run command_up hosts_sysfs scenario_format scenarios)
+label_tests(sanitize command_run command_up command_outputs hosts_sysfs scenario_format scenarios)

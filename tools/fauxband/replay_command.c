@@ -3,6 +3,7 @@
 #include "fabric/base/input_error.h"
 #include "tools/fauxband/command.h"
 #include "tools/fauxband/replay/record.h"
+#include "tools/fauxband/run/result_files.h"
 #include "tools/fauxband/scenario/scenario.h"
 
 #include <inttypes.h>
@@ -38,7 +39,8 @@ static int judge_scenario(const struct run_result *result)
         status = refuse_error(error);
     else if (!scenario_judge(scenario, result, report))
         status = STATUS_MISSED;
-    seed_report(result, status, report);
+    if (!seed_report(result, status, report))
+        status = STATUS_BAD_INPUT;
     say_lines(report->str);
     scenario_free(scenario);
     return status;
@@ -107,7 +109,10 @@ int replay_main(int argc, char **argv)
     if (!record)
         return refuse_error(error);
 
-    int status = apply_options(record->plan, given, stop_at, &error) ? 0 : refuse_error(error);
+    int status = apply_options(record->plan, given, stop_at, &error) &&
+                         result_files_check(record->plan, argv[0], &error)
+                     ? 0
+                     : refuse_error(error);
     if (!status) {
         surroundings_compare(record->surroundings, differences);
         say(differences->len ? "since the recorded run:" : "the machine and the programs are as recorded");

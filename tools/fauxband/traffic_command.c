@@ -2,10 +2,9 @@
 #include "emu/sm/sm.h"
 #include "fabric/base/input_error.h"
 #include "fabric/base/size.h"
-#include "fabric/capture/capture.h"
 #include "fabric/fault/faults.h"
 #include "tools/fauxband/command.h"
-#include "tools/fauxband/page/page.h"
+#include "tools/fauxband/run/result_files.h"
 #include "tools/fauxband/run/run.h"
 #include "tools/fauxband/traffic/traffic.h"
 
@@ -74,11 +73,8 @@ static int apply_load(struct job *job, struct emu *emu)
 {
     struct traffic_report report = {emu, &job->pattern, .each_flow = job->each_flow};
     g_autoptr(GString) summary = g_string_new(NULL);
-    GError *error = NULL;
 
     report.before = reset_counters(emu);
-    if (!start_faults(job, emu, &error))
-        return refuse_error(error);
 
     struct load_result result =
         load_run(emu, &job->pattern, &(struct load_options){(uint8_t)job->qp_timeout, job->deadline_us});
@@ -93,8 +89,6 @@ static int apply_load(struct job *job, struct emu *emu)
         g_string_append(summary, "timed out\n");
     bool unfired = run_unfired_faults(emu, summary);
     say_lines(summary->str);
-    if (emu->capture && !capture_flush(emu->capture, &error))
-        return refuse_error(error);
     if (result.timed_out)
         return STATUS_TIMEOUT;
     return !all_completed(&job->pattern) ? STATUS_INCOMPLETE : unfired ? STATUS_BAD_INPUT : 0;
@@ -102,7 +96,12 @@ static int apply_load(struct job *job, struct emu *emu)
 
 static int after_commands(void *context, const struct run_result *result)
 {
-    return result->status ? run_report(result) : apply_load(context, result->emu);
+    GError *error = NULL;
+
+    if (result->status)
+        return run_report(result);
+    return start_faults(context, result->emu, &error) ? apply_load(context, result->emu)
+                                                      : refuse_error(error);
 }
 
 /* What the commands print goes to standard error, so that the report stands alone. */
@@ -123,16 +122,17 @@ static int without_commands(struct job *job)
     GError *error = NULL;
     struct topology *topology = plan_load_topology(job->plan, &error);
     struct emu *emu = NULL;
+    struct page *page = NULL;
 
     job->plan->emu.virtual_time = job->plan->emu.fixed_addresses = true;
     if (topology && make_pattern(job, topology, &error))
         emu = emu_new(topology, &job->plan->emu, &error);
 
-    struct page *page = emu && job->plan->report ? page_open(job->plan->report, emu, &error) : NULL;
-    int status = error ? refuse_error(error) : apply_load(job, emu);
+    int status =
+        emu && start_faults(job, emu, &error) && result_files_open(emu, job->plan->report, &page, &error)
+            ? result_files_close(emu, page, apply_load(job, emu))
+            : refuse_error(error);
 
-    if (page)
-        status = page_close(page, status);
     g_clear_pointer(&emu, emu_free);
     g_clear_pointer(&topology, topology_free);
     return status;
@@ -167,6 +167,9 @@ static bool read_arguments(struct job *job, int argc, char **argv, GError **erro
         return input_error(error, "built-in traffic is RDMA, so --nic must include hca");
     if (!argc && !plan->emu.builtin_sm && !plan->emu.fabric.roce)
         return input_error(error, "with --sm none, name a manager to run first, such as: -- opensm -o");
+
+    if (!result_files_check(plan, job->pattern_name, error))
+        return false;
 
     plan->emu.fabric.timed = true;
     g_ptr_array_extend_and_steal(job->faults, g_steal_pointer(&plan->faults));

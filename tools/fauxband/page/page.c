@@ -139,9 +139,8 @@ static void write_failures(const struct recorder *recorder, FILE *out)
         fprintf(out, "<p>And %u more.</p>\n", recorder->failure_count - recorder->failures->len);
 }
 
-int page_close(struct page *page, int status)
+bool page_close(struct page *page, int status, GError **error)
 {
-    GError *error = NULL;
     struct emu *emu = page->recorder.emu;
     FILE *out = page->out;
 
@@ -160,13 +159,9 @@ int page_close(struct page *page, int status)
     fputs("</body></html>\n", out);
 
     bool written = !ferror(out);
-    if (fclose(out) || !written) {
-        cannot_write(page->path, &error);
-        int refusal = refuse_error(error);
-        status = status ? status : refusal;
-    }
+    written = (fclose(out) == 0 && written) || cannot_write(page->path, error);
     recorder_clear(&page->recorder);
     g_free(page->path);
     g_free(page);
-    return status;
+    return written;
 }

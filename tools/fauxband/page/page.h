@@ -8,5 +8,5 @@ struct page;
 /* Opens the file, and starts to watch the emulator's packets. */
 struct page *page_open(const char *path, struct emu *emu, GError **error);
 
-/* Writes and frees it. Returns the run's status, which a page that cannot be written turns into a failure. */
-int page_close(struct page *page, int status);
+/* Writes and frees it. `status` is the run's. */
+bool page_close(struct page *page, int status, GError **error);

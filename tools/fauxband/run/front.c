@@ -6,6 +6,7 @@
 #include "fabric/base/input_error.h"
 #include "tools/fauxband/command.h"
 #include "tools/fauxband/run/processes.h"
+#include "tools/fauxband/run/result_files.h"
 #include "tools/fauxband/run/run_private.h"
 
 #include <errno.h>
@@ -160,7 +161,8 @@ int run_execute(const struct run_plan *plan, const struct run_hooks *hooks)
         .front_group = getpgrp(),
     };
 
-    if (run.topology && assign_hosts(&run, &error) && parts_prepare(&run, &error) &&
+    if (run.topology && result_files_check(plan, NULL, &error) && assign_hosts(&run, &error) &&
+        parts_prepare(&run, &error) &&
         (!run.hooks->check || run.hooks->check(run.hooks->context, run.topology, &error))) {
         block_signals(&run);
         if (folder_create(&run.folder, plan->name, &error)) {

@@ -66,11 +66,14 @@ const char *port_state_name(enum port_state state);
 /* Whether a fault never fired. Appends a line for each such to `text`, unless that is NULL. */
 bool run_unfired_faults(const struct emu *emu, GString *text);
 
-/* Prints the summary on standard error, unless the plan is quiet, and returns result->status. */
+/* Prints the summary on standard error, unless the plan is quiet, and returns the run's status. */
 int run_report(const struct run_result *result);
 
-/* Appends a seeded run's ending and digest, and writes its replay file if one is due. */
-void seed_report(const struct run_result *result, bool failed, GString *text);
+/*
+ * Appends a seeded run's ending and digest, and writes its replay file if one is due. Returns false if the
+ * user named that file, and it could not be written.
+ */
+bool seed_report(const struct run_result *result, bool failed, GString *text);
 
 /* What a seeded run's last command gets as its standard input: see struct seed_plan. The caller frees it. */
 char *seed_find_input(const struct run_plan *plan);

@@ -101,7 +101,18 @@ void seed_serve(struct run *run)
     run->phase = PHASE_OVER;
 }
 
-void seed_report(const struct run_result *result, bool failed, GString *text)
+/* Scenarios that are tested together often have the same seed. */
+static char *usual_replay_path(const struct run_plan *plan)
+{
+    const char *scenario = plan->seed.scenario;
+
+    if (!scenario)
+        return g_strdup_printf("fauxband-seed-%" PRIu64 ".replay", plan->emu.fabric.seed);
+    return g_strdup_printf("fauxband-seed-%" PRIu64 "-%08" PRIx32 ".replay", plan->emu.fabric.seed,
+                           (uint32_t)digest_bytes(0, scenario, strlen(scenario)));
+}
+
+bool seed_report(const struct run_result *result, bool failed, GString *text)
 {
     const struct run_plan *plan = result->plan;
     const struct trail *trail = &seeded_trace(result->emu->seeded)->trail;
@@ -110,18 +121,19 @@ void seed_report(const struct run_result *result, bool failed, GString *text)
     if (result->seeded_explanation)
         g_string_append_printf(text, "%s\n", result->seeded_explanation);
     if (result->seeded_end == SEEDED_REFUSED || result->interrupted)
-        return;
+        return true;
     if (!plan->quiet && !result->timed_out)
         g_string_append_printf(
             text, "seed %" PRIu64 ": digest %016" PRIx64 " of %" PRIu64 " events in %.6f s\n",
             plan->emu.fabric.seed, trail->digest, trail->events, (double)result->duration_ns / NS_PER_S);
 
     if (!plan->seed.replay_file && (!failed || plan->seed.options.expected))
-        return;
-    g_autofree char *usual_path = g_strdup_printf("fauxband-seed-%" PRIu64 ".replay", plan->emu.fabric.seed);
+        return true;
+    g_autofree char *usual_path = usual_replay_path(plan);
     const char *path = plan->seed.replay_file ? plan->seed.replay_file : usual_path;
     if (record_write(path, result, &error))
         g_string_append_printf(text, "to see this run again: fauxband replay %s\n", path);
     else
         g_string_append_printf(text, "%s\n", error->message);
+    return !error || !plan->seed.replay_file;
 }

@@ -1,11 +1,10 @@
 /* The server process: it holds the emulator, starts the commands, and decides when and how the run ends. */
 #include "emu/server/server.h"
 #include "fabric/base/input_error.h"
-#include "fabric/capture/capture.h"
 #include "tools/fauxband/command.h"
-#include "tools/fauxband/page/page.h"
 #include "tools/fauxband/run/environment.h"
 #include "tools/fauxband/run/processes.h"
+#include "tools/fauxband/run/result_files.h"
 #include "tools/fauxband/run/run_private.h"
 
 #include <sys/prctl.h>
@@ -298,21 +297,16 @@ static void remove_guests(struct run *run)
 
 static int conclude(struct run *run)
 {
-    GError *error = NULL;
-
     if (run->refusal)
         return refuse("%s", run->refusal);
     run->result.emu = run->emu;
     if (run->result.timed_out)
         run->result.status = STATUS_TIMEOUT;
-    if (run->emu->capture && !capture_flush(run->emu->capture, &error))
-        run->result.status = refuse_error(error);
     if (run_unfired_faults(run->emu, NULL))
         note_failure(run, STATUS_BAD_INPUT);
 
-    int status =
-        run->hooks->judge ? run->hooks->judge(run->hooks->context, &run->result) : run_report(&run->result);
-    return run->page ? page_close(run->page, status) : status;
+    return run->hooks->judge ? run->hooks->judge(run->hooks->context, &run->result)
+                             : run_report(&run->result);
 }
 
 int run_serve(struct run *run)
@@ -327,8 +321,7 @@ int run_serve(struct run *run)
     options.pcap_path = pcap_path;
     if (!environment_prepare(run->plan, run->folder.path, &error) ||
         !(run->emu = emu_new(run->topology, &options, &error)) || !seed_begin(run, &error) ||
-        !add_faults(run, &error) ||
-        (report_path && !(run->page = page_open(report_path, run->emu, &error)))) {
+        !add_faults(run, &error) || !result_files_open(run->emu, report_path, &run->page, &error)) {
         g_clear_pointer(&run->emu, emu_free);
         folder_remove(&run->folder);
         return refuse_error(error);
@@ -354,7 +347,7 @@ int run_serve(struct run *run)
     if (run->abandoned || getppid() != run->front)
         _exit(STATUS_BAD_INPUT);
     close_handles(run, loop);
-    int status = conclude(run);
+    int status = result_files_close(run->emu, run->page, conclude(run));
     for (unsigned i = 0; run->plan->capture && i < run->plan->commands->len; i++)
         g_string_free(run->result.commands[i].output, true);
     g_free(run->result.seeded_explanation);

@@ -108,6 +108,7 @@ static bool none_could_start(const struct run_result *result)
 int run_report(const struct run_result *result)
 {
     g_autoptr(GString) text = g_string_new(NULL);
+    int status = result->status;
 
     if (!result->plan->quiet && !none_could_start(result))
         run_summary(result->emu, text);
@@ -115,8 +116,9 @@ int run_report(const struct run_result *result)
         g_string_append_printf(text, "timed out after %g s\n", (double)result->plan->timeout_ns / NS_PER_S);
     if (!none_could_start(result))
         run_unfired_faults(result->emu, text);
-    if (result->emu->seeded && !none_could_start(result))
-        seed_report(result, result->status && result->status != STATUS_BAD_INPUT, text);
+    if (result->emu->seeded && !none_could_start(result) &&
+        !seed_report(result, status && status != STATUS_BAD_INPUT, text))
+        status = STATUS_BAD_INPUT;
     say_lines(text->str);
-    return result->status;
+    return status;
 }

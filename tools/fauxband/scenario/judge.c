@@ -283,12 +283,13 @@ static bool check_hook(void *scenario, const struct topology *topology, GError *
 static int judge_hook(void *scenario, const struct run_result *result)
 {
     g_autoptr(GString) report = g_string_new(NULL);
-    bool met = scenario_judge(scenario, result, report);
+    int status = scenario_judge(scenario, result, report) ? 0 : STATUS_MISSED;
 
-    if (!met && result->emu->seeded)
-        seed_report(result, true, report);
+    if (result->emu->seeded && (status || result->plan->seed.replay_file) &&
+        !seed_report(result, status, report))
+        status = STATUS_BAD_INPUT;
     fputs(report->str, stderr);
-    return met ? 0 : STATUS_MISSED;
+    return status;
 }
 
 int scenario_run(const struct scenario *scenario)

@@ -1,0 +1,38 @@
+#!/bin/bash
+# What the command writes: no file is lost to bad input, no failure to write passes, and users' text stays text.
+# shellcheck source=tests/lib.sh
+. "$(dirname "$0")/../lib.sh"
+
+load=(traffic --pattern incast --bytes 1K)
+echo old | tee old a.pcap >a.html
+fauxband topo pair --to ibnetdiscover | tee site.copy >site
+echo 'node0 node1 1K' >flows
+ln -s site link
+
+for mistake in '--fault=link-down node9/P1' --partitions=none --report=none/a.html --report=./a.pcap; do
+    expect_refusal . fauxband run --pcap a.pcap --report a.html "$mistake" -- true
+    expect_refusal . fauxband "${load[@]}" --pcap a.pcap --report a.html "$mistake"
+    cmp old a.pcap
+    cmp old a.html
+done
+expect_refusal 'the capture would overwrite link, which is the topology' fauxband run --topology site --pcap link -- true
+cmp site site.copy
+expect_refusal 'would overwrite flows' fauxband traffic --pattern flows --report flows
+expect_refusal 'would overwrite new' fauxband run --pcap new --report new -- true
+expect_refusal 'cannot write the replay file' fauxband run --seed 1 --replay-file none/a -- touch ran
+[[ ! -e new && ! -e ran ]] || fail "a run that was refused left a file"
+run fauxband run --pcap /dev/null --report /dev/null -- true
+
+echo '{version: 1, pcap: /dev/full, commands: {run: "true"}}' >full.yaml
+expect_status 125 fauxband test full.yaml
+expect_status 125 fauxband run --pcap /dev/full -- true
+expect_status 125 fauxband run --report /dev/full -- false
+
+need_seeds
+expect_status 125 fauxband run --seed 1 --replay-file /dev/full -- true
+echo '{version: 1, seed: 1, replay-file: kept, commands: {run: "true"}}' >passes.yaml
+echo '{version: 1, seed: 1, commands: {run: "false"}}' | tee one.yaml >other.yaml
+expect_status 1 fauxband test passes.yaml one.yaml other.yaml
+expect_equal "$(grep -o 'fauxband-seed-1.*replay' out | sort -u | xargs ls | wc -l)" 2
+expect_refusal 'would overwrite kept' fauxband replay --pcap kept kept
+run fauxband replay kept

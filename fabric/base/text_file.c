@@ -1,6 +1,7 @@
 #include "fabric/base/text_file.h"
 
 #include "fabric/base/input_error.h"
+#include "fabric/base/plain_text.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -149,9 +150,7 @@ void text_file_set_error(const struct text_file *file, unsigned line, GError **e
     /* It may quote the file, which must neither flood a terminal nor send it commands. */
     if (g_utf8_strlen(message, -1) > MESSAGE_MAX_CHARACTERS)
         *g_utf8_offset_to_pointer(message, MESSAGE_MAX_CHARACTERS) = '\0';
-    for (char *c = message; *c; c++)
-        if (g_ascii_iscntrl(*c))
-            *c = ' ';
+    blank_controls(message);
     if (line)
         g_set_error(error, INPUT_ERROR, 0, "%s:%u: %s", file->path, line, message);
     else

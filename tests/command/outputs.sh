@@ -28,7 +28,20 @@ expect_status 125 fauxband test full.yaml
 expect_status 125 fauxband run --pcap /dev/full -- true
 expect_status 125 fauxband run --report /dev/full -- false
 
+printf '%s\n' 'version: 1' 'name: "a\e[2Jb\u009b"' 'commands:' '- run: printf "c\033[2Jd"; false' >escapes.yaml
+expect_status 1 fauxband test escapes.yaml
+expect_match 'a \[2Jb' out
+expect_match 'c \[2Jd' out
+expect_no_match $'\e|\xc2\x9b'
+
+for words in --version --help 'run --help' 'topo pair' "${load[*]}" 'test escapes.yaml' 'run -- fauxband status' \
+    'run -- echo a ::: true'; do
+    expect_status 125 sh -c "fauxband $words >/dev/full"
+    expect_match 'cannot write the (output|report)' err
+done
+
 need_seeds
+expect_status 125 sh -c 'fauxband run --seed 1 -- echo a >/dev/full'
 expect_status 125 fauxband run --seed 1 --replay-file /dev/full -- true
 echo '{version: 1, seed: 1, replay-file: kept, commands: {run: "true"}}' >passes.yaml
 echo '{version: 1, seed: 1, commands: {run: "false"}}' | tee one.yaml >other.yaml
@@ -36,3 +49,11 @@ expect_status 1 fauxband test passes.yaml one.yaml other.yaml
 expect_equal "$(grep -o 'fauxband-seed-1.*replay' out | sort -u | xargs ls | wc -l)" 2
 expect_refusal 'would overwrite kept' fauxband replay --pcap kept kept
 run fauxband replay kept
+
+# A command that is printed can be pasted.
+for name in 'two words' $'it\'s\n\e\xff'; do
+    run fauxband run --seed 1 --replay-file "$name" -- true
+    run bash -c "$(grep -o 'fauxband replay .*' err)"
+    expect_status 1 fauxband explore --seeds 1 --out "$name.found" -- false
+    expect_status 1 bash -c "$(grep -o 'fauxband replay .*' out)"
+done

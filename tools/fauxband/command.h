@@ -14,11 +14,18 @@ enum {
 /* Writes "fauxband: ..." as one line on standard error. */
 void say(const char *format, ...) G_GNUC_PRINTF(1, 2);
 void say_lines(const char *text);
+/* Likewise on standard output, each line behind `prefix`. */
+void show_lines(const char *prefix, const char *text);
 
 /* Each says why and returns STATUS_BAD_INPUT. The second frees the error. */
 #define refuse(...) (say(__VA_ARGS__), STATUS_BAD_INPUT)
 int refuse_error(GError *error);
 
+/* Flushes standard output. Returns `status`, or refuses if any of it was lost. */
+int finish_output(int status);
+
+/* Printable text that a shell reads as this one word. The caller frees it. */
+char *shell_word(const char *word);
 /* Lines for a shell that run this same command again, from the same folder. The caller frees them. */
 char *invocation(void);
 

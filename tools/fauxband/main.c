@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -52,22 +53,18 @@ static const struct subcommand {
 static const struct subcommand *chosen;
 static char **given_words;
 
-static void append_word(GString *line, const char *word, char separator)
-{
-    bool plain = *word && !word[strspn(word, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "%+,-./:=@_")];
-    g_autofree char *quoted = g_shell_quote(word);
-
-    g_string_append_printf(line, "%s%c", plain ? word : quoted, separator);
-}
-
 char *invocation(void)
 {
     g_autofree char *folder = g_get_current_dir();
-    GString *lines = g_string_new("cd ");
+    g_autofree char *quoted_folder = shell_word(folder);
+    GString *lines = g_string_new(NULL);
 
-    append_word(lines, folder, '\n');
-    for (char **word = given_words; *word; word++)
-        append_word(lines, *word, word[1] ? ' ' : '\n');
+    g_string_printf(lines, "cd %s\n", quoted_folder);
+    for (char **word = given_words; *word; word++) {
+        g_autofree char *quoted = shell_word(*word);
+
+        g_string_append_printf(lines, "%s%c", quoted, word[1] ? ' ' : '\n');
+    }
     return g_string_free(lines, false);
 }
 
@@ -80,36 +77,6 @@ static char *format_examples(const char *examples)
     return g_string_free(text, false);
 }
 
-void say(const char *format, ...)
-{
-    va_list arguments;
-
-    va_start(arguments, format);
-    g_autofree char *text = g_strdup_vprintf(format, arguments);
-    va_end(arguments);
-    /* It may quote the user's input, and must stay one line. */
-    for (char *c = text; *c; c++)
-        if (g_ascii_iscntrl(*c))
-            *c = ' ';
-    fprintf(stderr, "fauxband: %s\n", text);
-}
-
-void say_lines(const char *text)
-{
-    g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
-
-    for (char **line = lines; *line; line++)
-        if (**line)
-            say("%s", *line);
-}
-
-int refuse_error(GError *error)
-{
-    say("%s", error->message);
-    g_error_free(error);
-    return STATUS_BAD_INPUT;
-}
-
 /* GLib's help has an ellipsis, which it would turn into a question mark in the C locale. */
 static void print_as_ascii(const char *text)
 {
@@ -117,6 +84,9 @@ static void print_as_ascii(const char *text)
 
     g_string_replace(ascii, "\u2026", "...", 0);
     fputs(ascii->str, stdout);
+    /* GLib is about to exit with 0. */
+    if (finish_output(0))
+        exit(STATUS_BAD_INPUT);
 }
 
 bool parse_arguments(int *argc, char ***argv, const struct syntax *syntax, GError **error)
@@ -191,12 +161,8 @@ static void outlive_file_size_limit(void)
         signal(SIGXFSZ, SIG_IGN);
 }
 
-int main(int argc, char **argv)
+static int obey(int argc, char **argv)
 {
-    outlive_file_size_limit();
-    fill_standard_streams();
-    /* Parsing takes the options out of argv. */
-    given_words = g_strdupv(argv);
     if (g_str_has_suffix(argv[0], SSH_ALIAS))
         return dispatch("ssh", argc, argv);
     if (argc < 2)
@@ -206,4 +172,13 @@ int main(int argc, char **argv)
     if (strcmp(argv[1], "--version") == 0)
         return puts("fauxband " VERSION) < 0;
     return dispatch(argv[1], argc - 1, argv + 1);
+}
+
+int main(int argc, char **argv)
+{
+    outlive_file_size_limit();
+    fill_standard_streams();
+    /* Parsing takes the options out of argv. */
+    given_words = g_strdupv(argv);
+    return finish_output(obey(argc, argv));
 }

@@ -1,5 +1,6 @@
 /* fauxband test: scenarios in parallel, each in a process of its own. */
 #include "fabric/base/input_error.h"
+#include "fabric/base/plain_text.h"
 #include "tools/fauxband/command.h"
 #include "tools/fauxband/run/processes.h"
 #include "tools/fauxband/scenario/junit.h"
@@ -88,12 +89,10 @@ static bool load_all(GArray *cases, int count, char **paths, GError **error)
 static void show_progress(const struct test_case *test, unsigned done, unsigned count)
 {
     const char *verdict = !test->status ? "ok" : test->status == STATUS_MISSED ? "FAILED" : "ERROR";
-    g_auto(GStrv) lines = g_strsplit(test->report, "\n", -1);
+    g_autofree char *name = blank_controls(g_strdup(test->scenario->name));
 
-    printf("[%u/%u] %-6s %s (%.1f s)\n", done, count, verdict, test->scenario->name, test->seconds);
-    for (char **line = lines; *line; line++)
-        if (**line)
-            printf("    %s\n", *line);
+    printf("[%u/%u] %-6s %s (%.1f s)\n", done, count, verdict, name, test->seconds);
+    show_lines("    ", test->report);
     fflush(stdout);
 }
 
@@ -163,7 +162,7 @@ static int conclude(const struct test_case *cases, unsigned count, double second
     printf("%u of %u passed in %.1f s\n", passed, count, seconds);
     for (unsigned i = 0; i < count; i++)
         if (cases[i].status)
-            printf("failed: %s\n", cases[i].scenario->path);
+            show_lines("failed: ", cases[i].scenario->path);
     return status;
 }
 

@@ -2,7 +2,6 @@
 #include "fabric/topology/write.h"
 #include "tools/fauxband/command.h"
 
-#include <errno.h>
 #include <string.h>
 
 #define FORMAT_NAMES "ibnetdiscover|ibdm|dot|svg|json"
@@ -58,7 +57,5 @@ int topo_main(int argc, char **argv)
         return refuse_error(error);
     format->write(topology, stdout);
     topology_free(topology);
-    if (fflush(stdout) != 0 || ferror(stdout))
-        return refuse("cannot write the output: %s", g_strerror(errno));
     return 0;
 }

@@ -80,7 +80,7 @@ static int apply_load(struct job *job, struct emu *emu)
         load_run(emu, &job->pattern, &(struct load_options){(uint8_t)job->qp_timeout, job->deadline_us});
     report.duration_ns = result.duration_ns;
     (job->json ? report_as_json : report_as_text)(&report, job->out);
-    if (fflush(job->out))
+    if (fflush(job->out) || ferror(job->out))
         return refuse("cannot write the report: %s", g_strerror(errno));
 
     if (!job->plan->quiet && emu->journal->entries->len)

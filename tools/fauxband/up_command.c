@@ -92,7 +92,7 @@ static int ask(int argc, char **argv, enum control_op op)
         say_lines(answer);
         folder_await_end(lock);
     } else {
-        fputs(answer, stdout);
+        show_lines("", answer);
     }
     return 0;
 }

@@ -235,6 +235,13 @@ static void shrink(struct search *search, struct finding *finding)
     }
 }
 
+static void show_word(const char *before, const char *word)
+{
+    g_autofree char *quoted = shell_word(word);
+
+    printf("%s %s\n", before, quoted);
+}
+
 static void report(struct search *search, const struct finding *finding)
 {
     const struct trial *best = best_example(finding);
@@ -245,16 +252,17 @@ static void report(struct search *search, const struct finding *finding)
     g_autofree char *path = g_build_filename(search->options->out, name, NULL);
     struct trial again = *best;
 
-    printf("%s\n  in %" PRIu64 " run%s; with seed %" PRIu64 " it takes %s\n", best->account, finding->count,
+    show_lines("", best->account);
+    printf("  in %" PRIu64 " run%s; with seed %" PRIu64 " it takes %s\n", finding->count,
            finding->count == 1 ? "" : "s", best->seed, best->fault_count ? "only:" : "no fault");
     for (unsigned i = 0; i < best->fault_count; i++)
-        printf("    --fault '%s'\n", best->faults[i].text);
+        show_word("    --fault", best->faults[i].text);
     if (!goes_on(search))
         return;
     again.replay_file = path;
     run_alone(search, &again);
     if (again.end == TRIAL_FAILED)
-        printf("  fauxband replay %s\n", path);
+        show_word("  fauxband replay", path);
     if (goes_on(search) && (again.end != TRIAL_FAILED || again.digest != best->digest))
         puts("  but a second run of that seed went differently: it depends on something outside the run");
 }

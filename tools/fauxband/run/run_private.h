@@ -61,6 +61,7 @@ struct run {
     struct emu *emu;
     struct output *output;            /* NULL if a lone command has our streams. */
     const struct command *unfinished; /* Whose line our output ends in the middle of, or NULL. */
+    int output_error;                 /* Why some of that output was lost, or 0. */
     struct page *page;                /* Or NULL. */
     struct service control;
     struct fault_handler killer;

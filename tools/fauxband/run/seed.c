@@ -131,8 +131,9 @@ bool seed_report(const struct run_result *result, bool failed, GString *text)
         return true;
     g_autofree char *usual_path = usual_replay_path(plan);
     const char *path = plan->seed.replay_file ? plan->seed.replay_file : usual_path;
+    g_autofree char *word = shell_word(path);
     if (record_write(path, result, &error))
-        g_string_append_printf(text, "to see this run again: fauxband replay %s\n", path);
+        g_string_append_printf(text, "to see this run again: fauxband replay %s\n", word);
     else
         g_string_append_printf(text, "%s\n", error->message);
     return !error || !plan->seed.replay_file;

@@ -305,8 +305,9 @@ static int conclude(struct run *run)
     if (run_unfired_faults(run->emu, NULL))
         note_failure(run, STATUS_BAD_INPUT);
 
-    return run->hooks->judge ? run->hooks->judge(run->hooks->context, &run->result)
-                             : run_report(&run->result);
+    int status =
+        run->hooks->judge ? run->hooks->judge(run->hooks->context, &run->result) : run_report(&run->result);
+    return run->output_error ? refuse("cannot write the output: %s", g_strerror(run->output_error)) : status;
 }
 
 int run_serve(struct run *run)

@@ -14,6 +14,16 @@ enum {
     CAPTURE_MAX_BYTES = 64 << 20
 };
 
+/* A reader that has left is no failure of ours: the command gets SIGPIPE. */
+static bool pass_on(struct run *run, int stream, const char *bytes, size_t count)
+{
+    if (write_fully(stream, bytes, count))
+        return true;
+    if (errno != EPIPE)
+        run->output_error = errno;
+    return false;
+}
+
 /* Only a command that someone is typing to hands over unfinished lines: its prompts. */
 static bool print_lines(struct line_sink *sink, int stream, const char *lines, size_t bytes)
 {
@@ -32,12 +42,12 @@ static bool print_lines(struct line_sink *sink, int stream, const char *lines, s
         run->unfinished = newline ? NULL : command;
         next = after;
     }
-    return write_fully(stream, text->str, text->len);
+    return pass_on(run, stream, text->str, text->len);
 }
 
 static bool print_as_it_is(struct line_sink *sink, int stream, const char *bytes, size_t count)
 {
-    return write_fully(stream, bytes, count);
+    return pass_on(container_of(sink, struct command, sink)->run, stream, bytes, count);
 }
 
 static bool capture_line(struct line_sink *sink, int stream, const char *line, size_t bytes)

@@ -1,4 +1,5 @@
 /* What a load did: completion times and the busiest links. */
+#include "fabric/base/plain_text.h"
 #include "tools/fauxband/traffic/traffic.h"
 
 #include <inttypes.h>
@@ -154,7 +155,7 @@ void report_as_text(const struct traffic_report *report, FILE *out)
         g_autofree char *to = far_end_name(report, link->port);
 
         fprintf(out, "%s  %s -> %s: %.1f%% busy, %.1f%% waiting for credits\n", i ? "" : "busiest links:\n",
-                from, to, 100 * link->busy, 100 * link->waiting);
+                blank_controls(from), blank_controls(to), 100 * link->busy, 100 * link->waiting);
     }
     for (unsigned i = 0; report->each_flow && i < report->pattern->flows->len; i++) {
         fputs(i ? "" : "flows:\n", out);

@@ -40,6 +40,20 @@ for words in --version --help 'run --help' 'topo pair' "${load[*]}" 'test escape
     expect_match 'cannot write the (output|report)' err
 done
 
+for option in --trunk=1/2:shm:traffic --part=leaf0 --replay-file=file; do
+    expect_refusal 'cannot be used with built-in traffic' fauxband traffic --pattern incast --bytes 1K "$option"
+done
+
+# A signal ends a load that follows commands. The capture shows that the load has begun.
+mkfifo packets
+fauxband traffic --topology fat-tree:64 --pattern all-to-all --bytes 1G --timeout 60s --pcap packets -- true &
+{
+    head -c 1M >/dev/null
+    kill -TERM $!
+    cat >/dev/null
+} <packets
+expect_status 143 wait $!
+
 need_seeds
 expect_status 125 sh -c 'fauxband run --seed 1 -- echo a >/dev/full'
 expect_status 125 fauxband run --seed 1 --replay-file /dev/full -- true

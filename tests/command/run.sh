@@ -96,6 +96,9 @@ expect_status 125 fauxband run --pcap /dev/full -- ibv_rc_pingpong -n 1 ::: sh -
 expect_refusal 'no subcommand' fauxband
 expect_refusal "unknown subcommand 'rnu'" fauxband rnu
 expect_refusal 'Unknown option --topolgy' fauxband run --topolgy pair -- true
+expect_refusal 'Missing argument for --report' fauxband run --report -- true
+expect_refusal 'Missing argument for --out' fauxband explore --out -- true
+expect_refusal 'Missing argument for --name' fauxband down --name --quiet
 expect_refusal 'no command' fauxband run --
 expect_refusal 'command 2 is empty' fauxband run -- true :::
 expect_refusal 'command 1 is empty' fauxband run -- @node0

@@ -36,6 +36,8 @@ struct syntax {
     bool command_follows;        /* Options end at the first operand. */
 };
 
+/* Refuses a value that is the next option or "--", which GLib takes if the real one was left out. */
+bool check_value(const char *option, const char *value, GError **error);
 /* Leaves only the operands in *argv, from index 0. Prints the help and exits on --help. */
 bool parse_arguments(int *argc, char ***argv, const struct syntax *syntax, GError **error);
 

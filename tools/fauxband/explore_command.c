@@ -36,11 +36,10 @@ static bool parse_shard(const char *text, struct search_options *options, GError
 
 static bool complete_plan(struct run_plan *plan, struct search_options *options, GError **error)
 {
-    for (unsigned i = 0; i < plan->settings->len; i++) {
-        const char *name = *(char **)plan->settings->pdata[i];
-        if (g_strv_contains((const char *[]){"pcap", "report", "replay-file", NULL}, name))
-            return input_error(error, "--%s is for one run: give it to fauxband replay", name);
-    }
+    const char *name = plan_find_setting(plan, (const char *[]){"pcap", "report", "replay-file", NULL});
+
+    if (name)
+        return input_error(error, "--%s is for one run: give it to fauxband replay", name);
     options->first_seed = plan->emu.seeded ? plan->emu.fabric.seed : 1;
     plan->capture = true;
     if (!plan_set(plan, "seed", "0", error) ||

@@ -89,6 +89,21 @@ static void print_as_ascii(const char *text)
         exit(STATUS_BAD_INPUT);
 }
 
+bool check_value(const char *option, const char *value, GError **error)
+{
+    return !value || !g_str_has_prefix(value, "--") ||
+           input_error(error, "Missing argument for --%s", option);
+}
+
+static bool check_file_names(const GOptionEntry *options, GError **error)
+{
+    for (const GOptionEntry *option = options; option && option->long_name; option++)
+        if (option->arg == G_OPTION_ARG_FILENAME && option->arg_data &&
+            !check_value(option->long_name, *(char **)option->arg_data, error))
+            return false;
+    return true;
+}
+
 bool parse_arguments(int *argc, char ***argv, const struct syntax *syntax, GError **error)
 {
     g_autoptr(GOptionContext) context = g_option_context_new(chosen->operands);
@@ -111,7 +126,8 @@ bool parse_arguments(int *argc, char ***argv, const struct syntax *syntax, GErro
         g_option_group_add_entries(group, name_option);
     if (syntax->plan)
         plan_add_options(group);
-    if (!g_option_context_parse(context, argc, argv, error))
+    if (!g_option_context_parse(context, argc, argv, error) || !check_file_names(syntax->options, error) ||
+        !check_file_names(name_option, error))
         return false;
     int skipped = *argc > 1 && strcmp((*argv)[1], "--") == 0 ? 2 : 1;
     *argc -= skipped;

@@ -100,6 +100,7 @@ static int after_commands(void *context, const struct run_result *result)
 
     if (result->status)
         return run_report(result);
+    run_heed_signals();
     return start_faults(context, result->emu, &error) ? apply_load(context, result->emu)
                                                       : refuse_error(error);
 }
@@ -157,6 +158,11 @@ static bool read_arguments(struct job *job, int argc, char **argv, GError **erro
         (argc && !plan_parse_commands(plan, argc, argv, error)) ||
         (job->size && !size_parse(job->size, &job->bytes, error)))
         return false;
+
+    const char *unfit =
+        plan_find_setting(plan, (const char *[]){"trunk", "part", "gateway", "replay-file", NULL});
+    if (unfit)
+        return input_error(error, "--%s cannot be used with built-in traffic", unfit);
     if (!job->pattern_name)
         return input_error(error, "say who sends to whom, with --pattern");
     if (job->size && !job->bytes)

@@ -16,6 +16,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+static const int passed_on[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+
 static bool is_taken(const struct run *run, unsigned earlier_commands, uint32_t host)
 {
     for (unsigned i = 0; i < earlier_commands; i++)
@@ -52,8 +54,6 @@ static bool assign_hosts(struct run *run, GError **error)
 
 static void block_signals(struct run *run)
 {
-    static const int passed_on[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
-
     signal(SIGCHLD, SIG_DFL);
     sigemptyset(&run->signals);
     sigaddset(&run->signals, SIGCHLD);
@@ -65,6 +65,28 @@ static void block_signals(struct run *run)
             sigaddset(&run->signals, passed_on[i]);
     }
     sigprocmask(SIG_BLOCK, &run->signals, &run->guest_mask);
+}
+
+static void exit_at_once(int signal)
+{
+    _exit(STATUS_SIGNALLED + (signal == SIGNAL_FROM_TERMINAL ? SIGINT : signal));
+}
+
+static void heed(int number)
+{
+    sigset_t only;
+
+    signal(number, exit_at_once);
+    sigemptyset(&only);
+    sigaddset(&only, number);
+    sigprocmask(SIG_UNBLOCK, &only, NULL);
+}
+
+void run_heed_signals(void)
+{
+    heed(SIGNAL_FROM_TERMINAL);
+    for (size_t i = 0; i < G_N_ELEMENTS(passed_on); i++)
+        heed(passed_on[i]);
 }
 
 static int become_server(struct run *run)

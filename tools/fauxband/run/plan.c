@@ -3,6 +3,7 @@
 #include "fabric/base/duration.h"
 #include "fabric/base/input_error.h"
 #include "fabric/fault/spec.h"
+#include "tools/fauxband/command.h"
 
 #include <infiniband/verbs.h>
 #include <string.h>
@@ -294,8 +295,21 @@ bool plan_set(struct run_plan *plan, const char *name, const char *value, GError
     return option->set(plan, value, error);
 }
 
+const char *plan_find_setting(const struct run_plan *plan, const char *const *names)
+{
+    for (unsigned i = 0; i < plan->settings->len; i++) {
+        const char *name = *(char **)plan->settings->pdata[i];
+
+        if (g_strv_contains(names, name))
+            return name;
+    }
+    return NULL;
+}
+
 static gboolean on_option(const char *spelling, const char *value, void *plan, GError **error)
 {
+    if (!check_value(spelling + strlen("--"), value, error))
+        return false;
     if (plan_set(plan, spelling + strlen("--"), value ? value : "true", error))
         return true;
     g_prefix_error(error, "%s: ", spelling);

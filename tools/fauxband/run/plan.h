@@ -80,6 +80,8 @@ extern const struct plan_option plan_options[];
 /* Sets an option by name, and notes it for the replay file. */
 bool plan_set(struct run_plan *plan, const char *name, const char *value, GError **error);
 
+/* The first of these options that has been set, or NULL. */
+const char *plan_find_setting(const struct run_plan *plan, const char *const *names);
 /* Adds them all to a group whose user data is the plan. */
 void plan_add_options(GOptionGroup *group);
 

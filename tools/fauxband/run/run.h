@@ -53,6 +53,9 @@ struct run_hooks {
  */
 int run_execute(const struct run_plan *plan, const struct run_hooks *hooks);
 
+/* For a judge that takes long: from now on a signal ends the run at once, with nothing more written. */
+void run_heed_signals(void);
+
 /* Appends what crossed the fabric and what went wrong there, a line for each. */
 void run_summary(struct emu *emu, GString *text);
 /* The last of those lines. */

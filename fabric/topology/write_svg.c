@@ -75,9 +75,7 @@ static bool write_bundles(const struct topology *topology, const struct picture 
     for (uint32_t i = 0; i < picture->bundles->len; i++)
         fastest = MAX(fastest, link_rate_bits_per_s(bundles[i].fastest));
     fprintf(out, "<g fill=\"none\" stroke=\"#52677d\" stroke-opacity=\"%s\">\n",
-            faint                                  ? "0.2"
-            : picture->bundles->len < MANY_BUNDLES ? "0.8"
-                                                   : "0.3");
+            picture->bundles->len < MANY_BUNDLES ? (faint ? "0.2" : "0.8") : (faint ? "0.07" : "0.3"));
     for (uint32_t i = 0; i < picture->bundles->len; i++) {
         g_autofree char *title = bundle_title(topology, picture, &bundles[i]);
         bool slow = !faint && link_rate_bits_per_s(bundles[i].slowest) < fastest;
@@ -157,7 +155,7 @@ static uint64_t write_marks(const struct topology *topology, const struct pictur
                         0.15 + 0.85 * (double)marks[i].sent_bytes / (double)most);
             fprintf(out, " stroke-width=\"%u\"><title>",
                     faults  ? bundle_width(&bundles[i]) + 3
-                    : dense ? 1
+                    : dense ? 2
                             : bundle_width(&bundles[i]) + 1);
             markup_write(out, title);
             fprintf(out, ": %s one way%s%s</title></path>\n", size,

@@ -68,8 +68,9 @@ static void write_element(FILE *out, const char *name, const char *text)
     fprintf(out, "</%s>\n", name);
 }
 
-static void write_outcome(struct emu *emu, int status, FILE *out)
+static void write_outcome(const struct recorder *recorder, int status, FILE *out)
 {
+    struct emu *emu = recorder->emu;
     g_autoptr(GString) text = g_string_new(NULL);
     g_autofree char *command = invocation();
 
@@ -79,6 +80,11 @@ static void write_outcome(struct emu *emu, int status, FILE *out)
                     emu->options.virtual_time ? "virtual" : "real");
     run_traffic(emu, text);
     write_element(out, "p", text->str);
+    if (recorder->failures->len) {
+        fputs("<p id=\"cause\">The first failure: <b>", out);
+        markup_write(out, g_array_index(recorder->failures, struct failure, 0).entry->text);
+        fputs("</b></p>\n", out);
+    }
     if (run_unfired_faults(emu, g_string_truncate(text, 0)))
         write_element(out, "pre", text->str);
     write_element(out, "p",
@@ -146,7 +152,7 @@ bool page_close(struct page *page, int status, GError **error)
 
     recorder_catch_up(&page->recorder);
     fputs(head, out);
-    write_outcome(emu, status, out);
+    write_outcome(&page->recorder, status, out);
     fputs("<h2>Fabric</h2>\n<input type=\"checkbox\" id=\"zoom\"/> <label for=\"zoom\">Actual size</label>\n"
           "<div id=\"map\">",
           out);

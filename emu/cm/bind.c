@@ -78,7 +78,7 @@ void cm_attach(struct cm_id *id, const struct host_interface *interface)
     id->port = interface->port;
     id->route.sgid = cm_interface_gid(id->cm, interface);
     /* IPoIB's parent interface takes the first P_Key, and always names it as a full member. */
-    id->route.pkey = port_pkey(&id->cm->emu->arena, id->port, 0) | 0x8000;
+    id->route.pkey = port_pkey(&id->cm->emu->arena, id->port, 0) | PKEY_FULL;
 }
 
 int cm_attach_by_gid(struct cm_id *id, const struct sockaddr_ib *address, bool or_subnet)

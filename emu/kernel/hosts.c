@@ -208,7 +208,7 @@ static bool publish(struct hosts *hosts, struct emu *emu, GError **error)
         .outside_netmask = options->gateway.netmask,
         .host_count = topology->host_count,
         .interface_count = interface_count,
-        .mtu_bytes = options->fabric.roce ? 9000 : (128U << options->fabric.mtu) - IPOIB_HEADER_BYTES,
+        .mtu_bytes = options->fabric.roce ? 9000 : mtu_bytes(options->fabric.mtu) - IPOIB_HEADER_BYTES,
         .roce = options->fabric.roce,
         .part = (uint16_t)options->trunk.part,
     };

@@ -7,7 +7,6 @@
 #include <infiniband/umad_sa_mcm.h>
 
 #define PKEY_DEFAULT 0x7fff
-#define PKEY_FULL 0x8000
 
 /* What a line says of a port. When several do, the last counts. */
 struct membership {

@@ -297,7 +297,7 @@ struct gateway *gateway_new(struct emu *emu, GError **error)
     gateway->neighbours = g_hash_table_new_full(NULL, NULL, NULL, neighbour_free);
 
     size_t room = gateway->poller.facts.max_frame_bytes - MAX_HEADER_BYTES;
-    if (128U << emu->options.fabric.mtu > room) {
+    if (mtu_bytes(emu->options.fabric.mtu) > room) {
         (void)input_error(error,
                           "--gateway: the port's frames are too short for the fabric's MTU; give --mtu %u",
                           1U << (g_bit_storage(room) - 1));

@@ -109,7 +109,7 @@ static void follow_faults(struct network *network, uint32_t port)
 void fabric_use_faults(struct fabric *fabric, struct faults *faults)
 {
     fabric->network.packet_kinds = fabric->roce ? cable_roce_packet_kinds : cable_packet_kinds;
-    fabric->network.max_payload_bytes = 128U << fabric->ports[0].mtu_cap;
+    fabric->network.max_payload_bytes = mtu_bytes(fabric->ports[0].mtu_cap);
     fabric->network.empty_kinds = cable_empty_kinds();
     fabric->network.link_changed = follow_faults;
     network_attach(&fabric->network, faults);

@@ -20,7 +20,7 @@ static bool has_pkey(const struct fabric *fabric, uint32_t port, uint16_t pkey)
 /* A switch lets a limited member's packets through a port whose table has that limited membership. */
 static bool partition_allows(const struct fabric *fabric, uint32_t port, uint16_t pkey, bool inbound)
 {
-    return has_pkey(fabric, port, inbound && !(pkey & 0x8000) ? pkey | 0x8000 : pkey);
+    return has_pkey(fabric, port, inbound ? pkey | PKEY_FULL : pkey);
 }
 
 static inline enum loss check_arrival(const struct fabric *fabric, uint32_t index,
@@ -55,7 +55,7 @@ static inline enum loss check_departure(const struct fabric *fabric, uint32_t in
         return port->state == PORT_DOWN || port->peer == IB_NONE ? LOSS_OUTPUT_INACTIVE : LOSS_NONE;
     if (port->state != PORT_ACTIVE)
         return LOSS_OUTPUT_INACTIVE;
-    if (payload_bytes > 128U << port->mtu)
+    if (payload_bytes > mtu_bytes(port->mtu))
         return LOSS_MTU;
     if (port->enforces_outbound && !partition_allows(fabric, index, headers->pkey, false))
         return LOSS_PKEY_OUTBOUND;

@@ -188,7 +188,7 @@ static void explain(struct fabric *fabric, GString *text, const struct packet *p
         g_string_append_printf(text, ", because LID %u is that switch's own", headers->dlid);
         break;
     case LOSS_MTU:
-        g_string_append_printf(text, ", too long for its MTU of %u", 128U << info->mtu);
+        g_string_append_printf(text, ", too long for its MTU of %u", mtu_bytes(info->mtu));
         fault_append_since(text, port_faults_find(fabric->port_faults, FAULT_MTU, port));
         break;
     case LOSS_NO_VL:

@@ -108,11 +108,6 @@ static inline bool is_end_port(const struct fabric *fabric, uint32_t port)
     return node_of(fabric, port)->is_switch == (fabric->ports[port].number == 0);
 }
 
-static inline bool port_has_lid(const struct port_info *port, unsigned lid)
-{
-    return port->lid && lid >> port->lmc == (unsigned)port->lid >> port->lmc;
-}
-
 /* fabric.c */
 
 void fabric_new_epoch(struct fabric *fabric);

@@ -28,6 +28,7 @@ enum {
     SWITCH_NO_ROUTE = 0xff,
 };
 
+#define PKEY_FULL 0x8000 /* The membership bit. */
 #define GID_PREFIX_DEFAULT UINT64_C(0xfe80000000000000)
 
 /* PortInfo:PortState and PortInfo:PortPhysicalState. */
@@ -44,6 +45,12 @@ enum port_phys_state {
     PHYS_TRAINING,
     PHYS_LINK_UP
 };
+
+/* Of an enum ibv_mtu. */
+static inline uint32_t mtu_bytes(uint8_t mtu)
+{
+    return 128U << mtu;
+}
 
 /* The enum ibv_mtu for a power of two from 256 to 4096. */
 static inline uint8_t mtu_from_bytes(uint64_t bytes)
@@ -94,6 +101,11 @@ struct port_info {
     uint8_t local_phy_errors, overrun_errors;
     bool filters_raw_inbound, filters_raw_outbound;
 };
+
+static inline bool port_has_lid(const struct port_info *port, unsigned lid)
+{
+    return port->lid && lid >> port->lmc == (unsigned)port->lid >> port->lmc;
+}
 
 struct switch_info {
     uint32_t linear_table, multicast_table; /* Offsets: see the accessors. */
@@ -233,5 +245,5 @@ uint32_t fabric_follow_route(const struct arena *arena, uint32_t port, const uin
 /* Both name one valid partition, and at least one is a full member. */
 static inline bool pkeys_match(uint16_t a, uint16_t b)
 {
-    return (a & 0x7fff) && (a & 0x7fff) == (b & 0x7fff) && ((a | b) & 0x8000);
+    return (a & 0x7fff) && (a & 0x7fff) == (b & 0x7fff) && ((a | b) & PKEY_FULL);
 }

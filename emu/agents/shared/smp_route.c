@@ -6,9 +6,9 @@ int find_pkey_index(const struct arena *arena, uint32_t port, uint16_t pkey)
 
     for (int index = 0; index < PORT_PKEYS; index++) {
         uint16_t entry = port_pkey(arena, port, (unsigned)index);
-        if (!pkeys_match(entry, pkey | 0x8000))
+        if (!pkeys_match(entry, pkey | PKEY_FULL))
             continue;
-        if (entry & 0x8000)
+        if (entry & PKEY_FULL)
             return index;
         if (limited < 0)
             limited = index;

@@ -12,11 +12,6 @@ static inline uint32_t end_port_of(const struct arena *arena, uint32_t port)
     return node->is_switch ? node->first_port : port;
 }
 
-static inline bool port_has_lid(const struct port_info *port, unsigned lid)
-{
-    return port->lid && lid >> port->lmc == (unsigned)port->lid >> port->lmc;
-}
-
 /* The index of the port's P_Key for that partition, a full member's if there is one, or -1. */
 int find_pkey_index(const struct arena *arena, uint32_t port, uint16_t pkey);
 

@@ -305,11 +305,6 @@ static inline bool route_is_clean(const struct hca_tables *tables, const struct 
     return route->epoch == tables->fabric->epoch + 1;
 }
 
-static inline uint32_t mtu_bytes(uint8_t mtu)
-{
-    return 128U << mtu;
-}
-
 /* How far `a` is ahead of `b`: negative if it is behind. */
 static inline int32_t psn_diff(uint32_t a, uint32_t b)
 {

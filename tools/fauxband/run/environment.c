@@ -38,7 +38,7 @@ static void add_open_mpi_settings(GString *lines)
 }
 
 /* Settings that stock middleware needs to accept our hosts. The user's own win. docs/hosts.md lists them. */
-static GString *default_settings(const struct run_plan *plan, const char *folder)
+static GString *default_settings(const char *folder)
 {
     GString *lines = g_string_new(NULL);
 
@@ -67,12 +67,12 @@ bool link_library(const char *folder, const char *program, const char *name, GEr
     return add_link(folder, name, target, error);
 }
 
-bool environment_prepare(const struct run_plan *plan, const char *folder, GError **error)
+bool environment_prepare(const char *folder, GError **error)
 {
     g_autofree char *program = g_file_read_link("/proc/self/exe", error);
     g_autofree char *bin = g_build_filename(folder, "bin", NULL);
     g_autofree char *defaults_path = g_build_filename(folder, DEFAULTS_FILE, NULL);
-    g_autoptr(GString) defaults = default_settings(plan, folder);
+    g_autoptr(GString) defaults = default_settings(folder);
 
     g_mkdir_with_parents(bin, 0700);
     return program && link_library(folder, program, RUN_PRELOAD, error) &&

@@ -9,7 +9,7 @@
 #define SSH_ALIAS "fauxband-ssh"
 
 /* Puts in the folder all that guest_environment() needs, there and in `fauxband on`. */
-bool environment_prepare(const struct run_plan *plan, const char *folder, GError **error);
+bool environment_prepare(const char *folder, GError **error);
 
 /* Our own environment and `settings` (NAME=VALUE, or NULL), as a guest on this host must have them. */
 char **guest_environment(const char *folder, uint32_t host, char *const *settings);

@@ -320,7 +320,7 @@ int run_serve(struct run *run)
     options.folder = run->folder.path;
     options.trunk = run->trunk;
     options.pcap_path = pcap_path;
-    if (!environment_prepare(run->plan, run->folder.path, &error) ||
+    if (!environment_prepare(run->folder.path, &error) ||
         !(run->emu = emu_new(run->topology, &options, &error)) || !seed_begin(run, &error) ||
         !add_faults(run, &error) || !result_files_open(run->emu, report_path, &run->page, &error)) {
         g_clear_pointer(&run->emu, emu_free);

@@ -2,6 +2,7 @@
 #include "tools/fauxband/traffic/traffic.h"
 
 #include "emu/hca/shared/objects.h"
+#include "emu/kernel/hosts.h"
 #include "fabric/base/input_error.h"
 #include "fabric/base/rng.h"
 #include "fabric/base/size.h"
@@ -12,13 +13,9 @@ enum {
 
 uint32_t traffic_port(const struct topology *topology, uint32_t host)
 {
-    for (uint32_t i = 0; i < topology->hosts[host].adapter_count; i++) {
-        const struct topo_node *node = &topology->nodes[topology->hosts[host].adapters[i]];
-
-        for (uint32_t port = node->first_port + 1; port <= node->first_port + node->port_count; port++)
-            if (topology->ports[port].peer != TOPO_NONE)
-                return port;
-    }
+    for (uint32_t index = 0, port; (port = host_port(topology, host, index)) != TOPO_NONE; index++)
+        if (topology->ports[port].peer != TOPO_NONE)
+            return port;
     return TOPO_NONE;
 }
 

@@ -208,8 +208,7 @@ void mad_deliver(struct mad_agent *agent, const struct mad *mad)
 
     if (transfer)
         transfer_finish(transfer, mad);
-    /* An agent that runs RMPP itself gets the segments after the first with no request waiting. */
-    else if (agent->receive && (!is_response || (!agent->rmpp && mad_rmpp_active(mad->data))))
+    else if (agent->receive && (!is_response || (agent->own_rmpp && mad_rmpp_active(mad->data))))
         agent->receive(agent, mad);
 }
 

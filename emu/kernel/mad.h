@@ -24,6 +24,7 @@ struct mad_agent {
     uint32_t oui;        /* For the vendor classes that have one. */
     uint64_t methods[2]; /* A bit for each. */
     bool rmpp;           /* The layer segments and reassembles for it. */
+    bool own_rmpp;       /* It does that itself, so it also gets segments of responses that nothing awaits. */
     /* Borrows the MAD. May be NULL for class 0. */
     void (*receive)(struct mad_agent *agent, const struct mad *mad);
 

@@ -265,6 +265,7 @@ static int add_agent(struct umad_file *file, const struct umad_registration *wan
                                   wanted->oui,
                                   {wanted->methods[0], wanted->methods[1]},
                                   wanted->rmpp_version && !wanted->own_rmpp,
+                                  !wanted->rmpp_version || wanted->own_rmpp,
                                   on_mad},
                                  file,
                                  number,

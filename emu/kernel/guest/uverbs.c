@@ -270,7 +270,7 @@ static int parse_classic(const struct ib_uverbs_cmd_hdr *header, size_t bytes, s
         memcpy(&command->out, command->in, sizeof(command->out));
         command->out_bytes = header->out_words * sizeof(uint32_t);
     }
-    return 0;
+    return command->out || !command->out_bytes ? 0 : -EFAULT;
 }
 
 static ssize_t write_device(struct guest_file *file, int fd, const void *buffer, size_t bytes)

@@ -44,9 +44,14 @@ static uint64_t number(struct ib_uverbs_ioctl_hdr *call, uint16_t id)
     return !attr ? UINT64_MAX : attr->len == sizeof(uint32_t) ? (uint32_t)attr->data : attr->data;
 }
 
+static bool lacks_buffer(const struct ib_uverbs_attr *output)
+{
+    return output && output->len && !output->data;
+}
+
 static void *output(struct ib_uverbs_attr *attr)
 {
-    if (!attr)
+    if (!attr || !attr->data)
         return NULL;
     attr->flags |= UVERBS_ATTR_F_VALID_OUTPUT;
     return memset((void *)attr->data, 0, attr->len);
@@ -56,8 +61,8 @@ static int give(struct ib_uverbs_ioctl_hdr *call, uint16_t id, const void *value
 {
     struct ib_uverbs_attr *attr = find(call, id);
 
-    if (!attr)
-        return -EINVAL;
+    if (!attr || !attr->data)
+        return attr ? -EFAULT : -EINVAL;
     memcpy(output(attr), value, MIN(bytes, attr->len));
     return 0;
 }
@@ -80,6 +85,8 @@ static int invoke_write(struct uverbs_device *device, struct ib_uverbs_ioctl_hdr
     /* This is how libibverbs asks whether the method exists. */
     if (!in)
         return -ENOSPC;
+    if (lacks_buffer(out) || lacks_buffer(driver))
+        return -EFAULT;
     return rxe_execute(
         device, &(struct uverbs_command){op | (which & IB_USER_VERBS_CMD_FLAG_EXTENDED ? UVERBS_EXTENDED : 0),
                                          input(in), length(in), output(out), length(out), output(driver),
@@ -149,6 +156,8 @@ static int query_gid_table(struct uverbs_device *device, struct ib_uverbs_ioctl_
     if (!table || !entry_bytes || table->len < entry_bytes || number(call, UVERBS_ATTR_QUERY_GID_TABLE_FLAGS))
         return -EINVAL;
     char *entries = output(table);
+    if (!entries)
+        return -EFAULT;
     for (unsigned port = 1; find_port(device, port) != IB_NONE; port++) {
         for (unsigned index = 0; index < PORT_GIDS; index++) {
             if (describe_gid(device, port, index, &entry))
@@ -204,8 +213,13 @@ int uverbs_ioctl(struct guest_file *file, int fd, unsigned long request, void *a
 
     if ((uint32_t)request != RDMA_VERBS_IOCTL)
         return -ENOTTY;
+    if (!call)
+        return -EFAULT;
     if (call->length != sizeof(*call) + call->num_attrs * sizeof(call->attrs[0]))
         return -EINVAL;
+    for (const struct ib_uverbs_attr *attr = call->attrs; attr < call->attrs + call->num_attrs; attr++)
+        if (!input(attr))
+            return -EFAULT;
     for (size_t i = 0; i < sizeof(methods) / sizeof(methods[0]); i++)
         if (methods[i].object == call->object_id && methods[i].method == call->method_id)
             return methods[i].run((struct uverbs_device *)file, call);

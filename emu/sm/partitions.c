@@ -8,7 +8,6 @@
 
 enum {
     IPOIB_QKEY = 0x0b1b,
-    FILE_MAX_BYTES = 64 << 20,
     MAX_PARTITIONS = 4096,
 };
 
@@ -352,7 +351,7 @@ struct partitions *partitions_load(const char *path, GError **error)
     static const char standard[] = "Default=0x7fff, ipoib : ALL=full;";
     struct text_file file;
 
-    if (!(path ? text_file_read(&file, path, FILE_MAX_BYTES, error)
+    if (!(path ? text_file_read(&file, path, PARTITIONS_MAX_FILE_BYTES, error)
                : text_file_from_bytes(&file, "", standard, strlen(standard), error)))
         return NULL;
     struct partitions *partitions = partitions_parse(&file, error);

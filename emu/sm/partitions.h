@@ -8,6 +8,10 @@
 
 #define PKEY_DEFAULT 0x7fff
 
+enum {
+    PARTITIONS_MAX_FILE_BYTES = 64 << 20
+};
+
 /* What a line says of a port. When several do, the last counts. */
 struct membership {
     unsigned order; /* 0: nothing is said. */

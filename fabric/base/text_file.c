@@ -100,7 +100,7 @@ bool text_file_read(struct text_file *file, const char *path, size_t max_bytes, 
     if (fd >= 0 && status == 0)
         return prepare(file, error);
     if (status == -EFBIG)
-        text_file_set_error(file, 0, error, "larger than the limit of %zu bytes", max_bytes);
+        text_file_set_error(file, 0, error, "larger than the limit of %zu MiB", max_bytes >> 20);
     else
         text_file_set_error(file, 0, error, "%s", g_strerror(-status));
     text_file_clear(file);

@@ -13,7 +13,7 @@ struct text_file {
     unsigned line; /* The number of the line last returned, from 1. */
 };
 
-/* `path` may be a pipe. On failure there is nothing to clear. */
+/* `path` may be a pipe. The limit is whole MiB. On failure there is nothing to clear. */
 bool text_file_read(struct text_file *file, const char *path, size_t max_bytes, GError **error);
 /* The same for bytes in memory, which it copies. `name` stands in messages. */
 bool text_file_from_bytes(struct text_file *file, const char *name, const void *data, size_t bytes,

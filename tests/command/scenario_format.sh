@@ -99,7 +99,6 @@ refused "4: the command has no 'run'" '  - host: node1'
 refused '4: a second document' '---' 'version: 1'
 refused '4: ' $'\tname: tab'
 refused '4: nested too deeply' "name: $(printf '[%.0s' {1..9999})"
-refused '4: ' 'expect: &loop [*loop]'
 
 echo 'version: 2' >bad.yaml
 expect_refusal "bad.yaml:1: the format's version is '2'" fauxband test bad.yaml

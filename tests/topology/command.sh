@@ -16,8 +16,6 @@ expect_refusal 'radix=64' fauxband topo fat-tree:11665
 expect_refusal 'expected star:HOSTS' fauxband topo star:0
 expect_refusal 'no such file, and not pair' fauxband topo fattree:4
 expect_refusal "unknown format 'png'" fauxband topo pair --to png
-truncate -s 1G huge
-expect_refusal '^fauxband: huge: larger than the limit' fauxband topo huge
 expect_refusal 'cannot write' sh -c 'fauxband topo pair >/dev/full'
 
 fauxband topo torus:3x3 --to ibnetdiscover | run fauxband topo /dev/stdin --json

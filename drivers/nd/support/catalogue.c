@@ -7,6 +7,10 @@
 #include <errno.h>
 #include <stdio.h>
 
+enum {
+    MAX_FILE_BYTES = 1 << 20
+};
+
 static const char *variable(const char *name)
 {
     const char *value = getenv(name);
@@ -72,24 +76,35 @@ static const char *add_line(struct catalogue *catalogue, char *line)
 }
 
 /* A line may also end with CR, alone or before its LF. */
-static const char *add_lines(struct catalogue *catalogue, char *text, size_t length)
+static const char *add_lines(struct catalogue *catalogue, char *text)
 {
-    const char *problem = strlen(text) == length ? NULL : "this is not UTF-8 text";
+    const char *problem = NULL;
 
-    while (!problem && text) {
-        problem = add_line(catalogue, strsep(&text, "\r"));
-        if (text && (!*text || *text == '\n'))
-            break;
+    while (!problem && text && *text) {
+        char *rest = strsep(&text, "\n");
+
+        do
+            problem = add_line(catalogue, strsep(&rest, "\r"));
+        while (!problem && rest && *rest);
     }
     return problem;
 }
 
+/* Returns NULL, or what is wrong with the file as a whole. */
+static const char *read_text(FILE *file, char *text)
+{
+    size_t bytes = text ? fread(text, 1, MAX_FILE_BYTES + 1, file) : 0;
+
+    if (!text || ferror(file))
+        return strerror(errno);
+    if (bytes > MAX_FILE_BYTES)
+        return "larger than the limit of 1 MiB";
+    text[bytes] = '\0';
+    return strlen(text) == bytes ? NULL : "not a text file; save it as UTF-8";
+}
+
 bool catalogue_read(struct catalogue *catalogue)
 {
-    const char *problem = NULL;
-    char *line = NULL;
-    size_t room = 0;
-
     *catalogue = (struct catalogue){.path = catalogue_path()};
     FILE *file = catalogue->path ? fopen(catalogue->path, "re") : NULL;
 
@@ -100,13 +115,14 @@ bool catalogue_read(struct catalogue *catalogue)
         fprintf(stderr, "%s: %s\n", catalogue->path, strerror(errno));
         return false;
     }
-    for (ssize_t length; !problem && (length = getline(&line, &room, file)) > 0;)
-        problem = add_lines(catalogue, line, length);
-    if (!problem && ferror(file))
-        problem = strerror(errno);
+    char *text = malloc(MAX_FILE_BYTES + 1);
+    const char *problem = read_text(file, text);
+
     if (problem)
+        fprintf(stderr, "%s: %s\n", catalogue->path, problem);
+    else if ((problem = add_lines(catalogue, text)))
         fprintf(stderr, "%s:%zu: %s\n", catalogue->path, catalogue->count + 1, problem);
-    free(line);
+    free(text);
     fclose(file);
     return !problem;
 }

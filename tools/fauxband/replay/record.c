@@ -2,13 +2,10 @@
 
 #include "fabric/base/input_error.h"
 
-#include <errno.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 
 #define FORMAT_KEY "fauxband_replay"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 enum {
     FORMAT_VERSION = 1,
@@ -242,22 +239,17 @@ static bool unpack_record(struct record *record, json_t *root, GError **error)
 
 static json_t *load(const char *path, GError **error)
 {
-    g_autofree char *text = g_malloc(LARGEST_FILE_BYTES + 1);
-    FILE *file = fopen(path, "re");
-    size_t bytes = file ? fread(text, 1, LARGEST_FILE_BYTES + 1, file) : 0;
-    size_t skipped = bytes >= 3 && memcmp(text, BYTE_ORDER_MARK, 3) == 0 ? 3 : 0;
+    struct text_file file;
     json_error_t problem;
-    json_t *root = NULL;
 
-    if (!file || ferror(file))
-        (void)input_error(error, "%s: %s", path, g_strerror(errno));
-    else if (bytes > LARGEST_FILE_BYTES)
-        (void)input_error(error, "%s: too large for a replay file (over %d MiB)", path,
-                          LARGEST_FILE_BYTES >> 20);
-    else if (!(root = json_loadb(text + skipped, bytes - skipped, 0, &problem)))
-        (void)input_error(error, "%s:%d: not a replay file: %s", path, problem.line, problem.text);
-    if (file)
-        fclose(file);
+    if (!text_file_read(&file, path, LARGEST_FILE_BYTES, error))
+        return NULL;
+
+    json_t *root = json_loadb(file.text, file.bytes, 0, &problem);
+    if (!root)
+        text_file_set_error(&file, (unsigned)MAX(problem.line, 0), error, "not a replay file: %s",
+                            problem.text);
+    text_file_clear(&file);
     return root;
 }
 

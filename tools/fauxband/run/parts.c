@@ -5,6 +5,7 @@
 #include "fabric/trunk/parts.h"
 
 #include "emu/server/server.h"
+#include "emu/sm/partitions.h"
 #include "fabric/base/input_error.h"
 #include "tools/fauxband/command.h"
 #include "tools/fauxband/run/run_private.h"
@@ -23,14 +24,19 @@ bool command_is_elsewhere(const struct command *command)
     return command->run->trunk.part_count && part_of(command) != command->run->trunk.part;
 }
 
-static char *describe_settings(const struct run *run)
+/* The subnet manager reads the file again, which it could not do with a pipe. */
+static bool read_partitions(struct text_file *file, const char *path, GError **error)
+{
+    return text_file_read(file, path, PARTITIONS_MAX_FILE_BYTES, error) &&
+           (g_file_test(path, G_FILE_TEST_IS_REGULAR) ||
+            input_error(error, "%s: with --trunk, --partitions needs a regular file", path));
+}
+
+static char *describe_settings(const struct run *run, const char *partitions)
 {
     const struct emu_options *emu = &run->plan->emu;
     GString *text = g_string_new(NULL);
-    g_autofree char *partitions = NULL;
 
-    if (emu->partitions)
-        g_file_get_contents(emu->partitions, &partitions, NULL, NULL);
     g_string_printf(text, "%d %d %d %d\n%s\n", emu->fabric.mtu, emu->fabric.roce, emu->fabric.timed,
                     emu->builtin_sm, partitions ? partitions : "");
     g_string_append_printf(text, "hca %d\n", nics_have_hca(&emu->nics));
@@ -54,8 +60,13 @@ bool parts_prepare(struct run *run, GError **error)
     if (emu->seeded)
         return input_error(error, "--seed cannot be used with --trunk: separate instances run by the wall "
                                   "clock, so the run would not repeat");
-    run->trunk.parts = parts_cut(run->topology, run->trunk.part_count, run->plan->named_parts, error);
-    run->trunk.settings = describe_settings(run);
+
+    struct text_file partitions = {0};
+    if (!emu->partitions || read_partitions(&partitions, emu->partitions, error)) {
+        run->trunk.parts = parts_cut(run->topology, run->trunk.part_count, run->plan->named_parts, error);
+        run->trunk.settings = describe_settings(run, partitions.text);
+    }
+    text_file_clear(&partitions);
     return run->trunk.parts;
 }
 

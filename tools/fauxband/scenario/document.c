@@ -6,7 +6,10 @@ enum {
     FILE_MAX_BYTES = 1 << 20,
     MAX_DEPTH = 16, /* libyaml takes quadratic time over deeper nesting. */
     MAX_KEYS = 1000,
+    MAX_ANCHORS = 1000, /* libyaml searches them all, for each anchor and each alias. */
+    MAX_EXPANDED_BYTES = 4 * FILE_MAX_BYTES,
     MAX_COMPARED_BYTES = 64,
+    ROOT_NODE = 1,
 };
 
 static bool parser_error(struct document *document, const yaml_parser_t *parser)
@@ -22,33 +25,73 @@ static bool parser_error(struct document *document, const yaml_parser_t *parser)
     return false;
 }
 
+static bool has_anchor(const yaml_event_t *event)
+{
+    return (event->type == YAML_SCALAR_EVENT && event->data.scalar.anchor) ||
+           (event->type == YAML_SEQUENCE_START_EVENT && event->data.sequence_start.anchor) ||
+           (event->type == YAML_MAPPING_START_EVENT && event->data.mapping_start.anchor);
+}
+
 static bool check_shape(struct document *document, yaml_parser_t *parser)
 {
-    unsigned depth = 0, documents = 0;
+    unsigned depth = 0, documents = 0, anchors = 0;
 
     for (yaml_event_t event; yaml_parser_parse(parser, &event);) {
         yaml_event_type_t type = event.type;
-        unsigned line = (unsigned)event.start_mark.line + 1;
 
+        document->file.line = type == YAML_STREAM_END_EVENT ? 0 : (unsigned)event.start_mark.line + 1;
+        anchors += has_anchor(&event);
         yaml_event_delete(&event);
         depth += type == YAML_SEQUENCE_START_EVENT || type == YAML_MAPPING_START_EVENT;
         depth -= type == YAML_SEQUENCE_END_EVENT || type == YAML_MAPPING_END_EVENT;
         documents += type == YAML_DOCUMENT_START_EVENT;
-        const char *problem = depth > MAX_DEPTH ? "nested too deeply"
-                              : documents > 1   ? "a second document; give it a file of its own"
-                              : type == YAML_STREAM_END_EVENT && !documents ? "the file is empty"
-                                                                            : NULL;
-        if (problem)
-            text_file_set_error(&document->file, documents ? line : 0, document->error, "%s", problem);
-        if (problem || type == YAML_STREAM_END_EVENT)
-            return !problem;
+        if (depth > MAX_DEPTH)
+            return text_file_error(&document->file, document->error,
+                                   "nested too deeply; the limit is %d levels", MAX_DEPTH);
+        if (anchors > MAX_ANCHORS)
+            return text_file_error(&document->file, document->error, "more than the limit of %d anchors",
+                                   MAX_ANCHORS);
+        if (documents > 1)
+            return text_file_error(&document->file, document->error,
+                                   "a second document; give it a file of its own");
+        if (type == YAML_STREAM_END_EVENT)
+            return documents || text_file_error(&document->file, document->error, "the file is empty");
     }
     return parser_error(document, parser);
 }
 
+/* Adds up the node's size as if its aliases were written out. One may even stand inside what it names. */
+static bool weigh(struct document *document, int index, unsigned depth, size_t *bytes)
+{
+    const yaml_node_t *node = yaml_document_get_node(&document->yaml, index);
+    bool fits = true;
+
+    *bytes += 1 + (node->type == YAML_SCALAR_NODE ? node->data.scalar.length : 0);
+    if (depth > MAX_DEPTH)
+        return node_error(document, node, "aliases are nested too deeply; the limit is %d levels", MAX_DEPTH);
+    if (*bytes > MAX_EXPANDED_BYTES)
+        return node_error(document, node, "its aliases make the file larger than the limit of %d MiB",
+                          MAX_EXPANDED_BYTES >> 20);
+    if (node->type == YAML_SEQUENCE_NODE)
+        for (const yaml_node_item_t *item = node->data.sequence.items.start;
+             fits && item < node->data.sequence.items.top; item++)
+            fits = weigh(document, *item, depth + 1, bytes);
+    if (node->type == YAML_MAPPING_NODE)
+        for (const yaml_node_pair_t *pair = node->data.mapping.pairs.start;
+             fits && pair < node->data.mapping.pairs.top; pair++)
+            fits = weigh(document, pair->key, depth + 1, bytes) &&
+                   weigh(document, pair->value, depth + 1, bytes);
+    return fits;
+}
+
 static bool load(struct document *document, yaml_parser_t *parser)
 {
-    return yaml_parser_load(parser, &document->yaml) || parser_error(document, parser);
+    if (!yaml_parser_load(parser, &document->yaml))
+        return parser_error(document, parser);
+    if (weigh(document, ROOT_NODE, 0, &(size_t){0}))
+        return true;
+    yaml_document_delete(&document->yaml);
+    return false;
 }
 
 static bool with_parser(struct document *document, bool (*pass)(struct document *, yaml_parser_t *))
@@ -150,15 +193,16 @@ bool node_check_keys(struct document *document, const yaml_node_t *node, const c
     const yaml_node_pair_t *start = node->data.mapping.pairs.start, *end = node->data.mapping.pairs.top;
     if (end - start > MAX_KEYS)
         return node_error(document, node, "more than %d keys", MAX_KEYS);
+
+    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
     for (const yaml_node_pair_t *pair = start; pair < end; pair++) {
         const yaml_node_t *key = yaml_document_get_node(&document->yaml, pair->key);
         const char *text = node_text(document, key);
 
         if (!text || (keys && node_choice(document, key, "key", keys) < 0))
             return false;
-        for (const yaml_node_pair_t *earlier = start; earlier < pair; earlier++)
-            if (strcmp(text, node_text(document, yaml_document_get_node(&document->yaml, earlier->key))) == 0)
-                return node_error(document, key, "'%s' is given twice", text);
+        if (!g_hash_table_add(seen, (char *)text))
+            return node_error(document, key, "'%s' is given twice", text);
     }
     return true;
 }

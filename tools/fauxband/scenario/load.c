@@ -81,6 +81,9 @@ static bool read_environment(struct document *document, const yaml_node_t *node,
 {
     if (!node_check_keys(document, node, NULL))
         return false;
+
+    char **next = command->environment =
+        g_new0(char *, node->data.mapping.pairs.top - node->data.mapping.pairs.start + 1);
     for (const yaml_node_pair_t *pair = node->data.mapping.pairs.start; pair < node->data.mapping.pairs.top;
          pair++) {
         const yaml_node_t *key = yaml_document_get_node(&document->yaml, pair->key);
@@ -91,7 +94,7 @@ static bool read_environment(struct document *document, const yaml_node_t *node,
             return false;
         if (!name[0] || strchr(name, '='))
             return node_error(document, key, "'%s' cannot name a variable", name);
-        command->environment = g_environ_setenv(command->environment, name, value, true);
+        *next++ = g_strconcat(name, "=", value, NULL);
     }
     return true;
 }

@@ -218,23 +218,3 @@ int64_t guest_call(struct guest_call *call)
     errno = saved_errno;
     return result;
 }
-
-int guest_file_open(struct guest_file *file, struct guest_call *call)
-{
-    call->op = OP_OPEN;
-    int64_t id = guest_call(call);
-    if (id < 0)
-        return (int)id;
-    file->id = (uint32_t)id;
-    file->lifeline = call->out_fds[0];
-    memmove(call->out_fds, call->out_fds + 1, --call->out_fd_count * sizeof(int));
-    return 0;
-}
-
-int guest_file_wait(int fd)
-{
-    char token;
-    ssize_t bytes = recv(fd, &token, 1, 0);
-
-    return bytes == 1 ? 0 : bytes < 0 && errno != ECONNRESET ? -errno : -EIO;
-}

@@ -1,4 +1,4 @@
-/* Which of the program's descriptors are our devices. */
+/* Open device files, and which of the program's descriptors they are. */
 #include "emu/guest/guest.h"
 
 #include <assert.h>
@@ -6,6 +6,8 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <string.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -43,6 +45,26 @@ void guest_fd_forget(int fd)
 {
     if (guest_fd_find(fd))
         guest_file_unref(atomic_exchange(&guest_fd_table[fd], NULL));
+}
+
+int guest_file_open(struct guest_file *file, struct guest_call *call)
+{
+    call->op = OP_OPEN;
+    int64_t id = guest_call(call);
+    if (id < 0)
+        return (int)id;
+    file->id = (uint32_t)id;
+    file->lifeline = call->out_fds[0];
+    memmove(call->out_fds, call->out_fds + 1, --call->out_fd_count * sizeof(int));
+    return 0;
+}
+
+int guest_file_wait(int fd)
+{
+    char token;
+    ssize_t bytes = recv(fd, &token, 1, 0);
+
+    return bytes == 1 ? 0 : bytes < 0 && errno != ECONNRESET ? -errno : -EIO;
 }
 
 ssize_t guest_file_read(struct guest_file *file, int fd, void *buffer, size_t bytes)

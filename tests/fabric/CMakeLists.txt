@@ -1,8 +1,8 @@
-add_suite(wire SOURCES test_wire.c ../fuzz/packet.c LIBRARIES fabric)
+add_suite(wire SOURCES test_wire.c LIBRARIES fabric)
 target_compile_definitions(test_wire PRIVATE SHARED_DATA="${PROJECT_SOURCE_DIR}/../shared/data/")
 add_suite(forwarding SOURCES test_forwarding.c bench.c LIBRARIES emu)
 add_suite(timing SOURCES test_timing.c bench.c LIBRARIES emu)
-add_suite(faults SOURCES test_faults.c bench.c ../fuzz/fault.c LIBRARIES emu)
+add_suite(faults SOURCES test_faults.c bench.c LIBRARIES emu)
 
 add_test_program(checked_stream SOURCES checked_stream.c LIBRARIES verbs_rig PkgConfig::GLIB)
 add_script(faults-stream stream.sh 20000)

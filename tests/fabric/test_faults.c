@@ -1,7 +1,6 @@
 /* The fault grammar, and what each fault does to packets. */
-#include "fabric/base/rng.h"
+
 #include "tests/fabric/bench.h"
-#include "tests/fuzz/fuzz.h"
 
 static struct bench *open_star(void)
 {
@@ -246,31 +245,6 @@ static void a_small_mtu_loses_only_long_packets(void **state)
     assert_int_equal(bench->arrivals->len, 2);
 }
 
-static void random_faults_do_no_harm(void **state)
-{
-    static const char *const ports[] = {"node0/P1", "node1",     "leaf0/P1",  "leaf0/P3",
-                                        "leaf1/P4", "spine0/P1", "spine0/P4", "spine1"};
-    static const char *const whats[] = {
-        "link-down %s",      "switch-down %s",   "flap %s every 7ms", "swap-cables %s %s",
-        "swap-cables %s %s", "degrade %s to 1x", "lid-change %s",     "pkey %s to 5",
-        "mtu %s to 256",     "remove-device %s", "drop 5%% on %s",    "delay 1us %s \"%s",
-    };
-    static const char *const whens[] = {"", " at 5ms", " for 3ms", " at 1ms for 30ms", " after 2 packets"};
-    struct rng rng = {2};
-
-#define ANY(array) (array)[rng_below(&rng, G_N_ELEMENTS(array))]
-    for (int round = 0; round < 60; round++) {
-        g_autoptr(GString) text = g_string_new(NULL);
-
-        for (int line = 0; line < 12; line++) {
-            g_string_append_printf(text, ANY(whats), ANY(ports), ANY(ports));
-            g_string_append_printf(text, "%s\n", ANY(whens));
-        }
-        text->str[rng_below(&rng, text->len)] = (char)rng_next(&rng);
-        LLVMFuzzerTestOneInput((const uint8_t *)text->str, text->len);
-    }
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -286,7 +260,6 @@ int main(void)
         BENCH_TEST(only_the_new_lid_answers),
         BENCH_TEST(a_wrong_pkey_outlasts_the_manager_and_then_goes),
         BENCH_TEST(a_small_mtu_loses_only_long_packets),
-        cmocka_unit_test(random_faults_do_no_harm),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -8,7 +8,6 @@
 
 #include "fabric/base/rng.h"
 #include "fabric/ib/wire.h"
-#include "tests/fuzz/fuzz.h"
 
 #include <glib.h>
 #include <pcap/pcap.h>
@@ -128,7 +127,6 @@ static enum wire_error decode(const uint8_t *bytes, size_t length, bool roce, co
         assert_int_equal(packet->payload_bytes, expected->payload_bytes);
         assert_true(memcmp(packet->payload, expected->payload, packet->payload_bytes) == 0);
     }
-    LLVMFuzzerTestOneInput(copy, length);
     packet_free(packet);
     return error;
 }

@@ -1,10 +1,21 @@
 /* Any bytes give one line of error, or a sound topology that every writer takes and that can be read back. */
+#include "fabric/topology/sources.h"
 #include "fabric/topology/write.h"
-#include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/harness/fuzz.h"
 
-#include <assert.h>
 #include <stdlib.h>
-#include <string.h>
+
+enum kind {
+    TOPOLOGY_FILE,
+    SYSTEM_TYPE, /* A plan, a NUL, and the .ibnl file beside it. */
+    NAME_MAP,
+    GENERATOR,
+    KINDS
+};
+
+enum {
+    MAX_WRITTEN_PORTS = 1500 /* More would only slow the search. */
+};
 
 static struct topology *parse(const void *data, size_t bytes, GError **error)
 {
@@ -59,23 +70,83 @@ static void check_writer(const struct topology *topology, void (*write)(const st
     free(text);
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
+static struct topology *load_system_type(struct input *input, GError **error)
 {
-    g_autoptr(GError) error = NULL;
-    struct topology *topology = parse(data, bytes, &error);
+    struct input plan = take_part(input);
 
-    assert(!topology != !error);
-    if (!topology) {
-        assert(!strchr(error->message, '\n'));
-        return 0;
-    }
-    check_graph(topology);
+    take_file(input, "types.ibnl");
+
+    const char *path = take_file(&plan, "plan");
+    return topology_load(path, NULL, error);
+}
+
+static struct topology *load_name_map(struct input *input, GError **error)
+{
+    return topology_load(SOURCE_FOLDER "/tests/topology/samples/grouped.ibnetdiscover",
+                         &(struct topology_options){.node_name_map = take_file(input, "names")}, error);
+}
+
+static struct topology *load(struct input *input, GError **error)
+{
+    enum kind kind = take_byte(input) % KINDS;
+
+    if (kind == SYSTEM_TYPE)
+        return load_system_type(input, error);
+    if (kind == NAME_MAP)
+        return load_name_map(input, error);
+    if (kind == TOPOLOGY_FILE)
+        return parse(input->data, input->bytes, error);
+
+    g_autofree char *text = take_text(input);
+    return topology_load(is_generator(text) ? text : NULL, NULL, error);
+}
+
+static void check_writers(const struct topology *topology)
+{
     check_writer(topology, topology_write_ibnetdiscover, true);
     check_writer(topology, topology_write_ibdm, topology_count(topology).links > 0);
     check_writer(topology, topology_write_summary, false);
     check_writer(topology, topology_write_json, false);
     check_writer(topology, topology_write_dot, false);
     check_writer(topology, topology_write_svg, false);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
+{
+    g_autoptr(GError) error = NULL;
+    struct topology *topology = load(&(struct input){data, bytes}, &error);
+
+    expect_result_or_error(topology, error, "");
+    if (!topology)
+        return 0;
+    check_graph(topology);
+    if (topology->port_count <= MAX_WRITTEN_PORTS)
+        check_writers(topology);
     topology_free(topology);
     return 0;
+}
+
+void fuzz_examples(void)
+{
+    static const char *const generators[] = {
+        "pair:adapters=2,ports=2", "star:3,ports=2",
+        "fat-tree:9,radix=4",      "clos:9",
+        "torus:2x3x1,hosts=2",     "dragonfly:3,switches=2,hosts=1,global=1"};
+    static const char plan_and_type[] =
+        "BOX box CFG: left=R\n L/P1 -4x-10G-> HCA a P1\n R/P1 -> HCA b P2\n\0"
+        "SYSTEM CHIP,CHIP:4x\nNODE SW 4 MT47396 U1\n1 -> P1\n2 -4x-5G-> P2\n"
+        "SYSTEM PAIR\nSUBSYSTEM CHIP a\nP1 -> P1\nP2 -> b P2\n"
+        "SUBSYSTEM CHIP b\nP1 -> P2\n"
+        "TOPSYSTEM BOX,BOX2\nSUBSYSTEM PAIR L CFG: a=4x\nP1 -> L/P1\nP2 -> R P2\n"
+        "SUBSYSTEM CHIP R\nP1 -> R/P1\nSUBSYSTEM CHIP left\n"
+        "NODE CA 1 MT25204 U2\n1 -> left P1\n";
+
+    example_files(TOPOLOGY_FILE, "tests/topology/samples/*");
+    example_files(TOPOLOGY_FILE, "scenarios/drivers/two-rails.topo");
+    example_files(TOPOLOGY_FILE, "tests/verbs/dual.ibnetdiscover");
+    g_byte_array_append(example_new(SYSTEM_TYPE), (const uint8_t *)plan_and_type, sizeof(plan_and_type) - 1);
+    example_text(NAME_MAP,
+                 "# Names\n0xa000000000000001 \"edge 1\"\n0xb000000000000010 gpu1 mlx5_0 # A host\n");
+    for (size_t i = 0; i < G_N_ELEMENTS(generators); i++)
+        example_text(GENERATOR, generators[i]);
 }

@@ -3,7 +3,6 @@
 
 #include "emu/agents/bits.h"
 #include "fabric/base/rng.h"
-#include "tests/fuzz/fuzz.h"
 
 enum {
     NO_ANSWER = -1,
@@ -272,47 +271,6 @@ static void rmpp_delivers_any_length_once_over_a_lossy_link(void **state)
     mad_unregister(&receiver.agent);
 }
 
-/* Mostly zeroes, under a header that is likely to get it past the first checks. */
-static void random_mad(struct rng *rng, struct umad_smp *mad)
-{
-    static const uint8_t classes[] = {0x01, 0x81, 0x03, 0x03, 0x04},
-                         methods[] = {1, 2, 2, 5, 0x12, 0x14, 0x15};
-    static const uint16_t attributes[] = {1,    3,    0x10, 0x11, 0x12, 0x13, 0x14, 0x15,
-                                          0x16, 0x17, 0x18, 0x19, 0x1b, 0x1d, 0x20, 0x30,
-                                          0x31, 0x33, 0x35, 0x36, 0x38, 0x3a, 0xf3, 0xff90};
-    uint8_t mgmt_class = classes[rng_below(rng, sizeof(classes))];
-
-    *mad = (struct umad_smp){1,
-                             mgmt_class,
-                             mgmt_class == UMAD_CLASS_SUBN_ADM ? 2 : 1,
-                             methods[rng_below(rng, sizeof(methods))],
-                             .tid = rng_next(rng),
-                             .attr_id = htobe16(attributes[rng_below(rng, G_N_ELEMENTS(attributes))])};
-    if (mgmt_class == UMAD_CLASS_SUBN_DIRECTED_ROUTE) {
-        mad->dr_slid = mad->dr_dlid = LID_PERMISSIVE;
-        mad->hop_cnt = (uint8_t)rng_below(rng, 4);
-        for (int hop = 1; hop < 4; hop++)
-            mad->initial_path[hop] = (uint8_t)(hop == 1 ? 1 : rng_below(rng, 6));
-    }
-    for (uint64_t count = rng_below(rng, 12); count; count--)
-        ((uint8_t *)mad)[4 + rng_below(rng, 124)] = (uint8_t)(rng_next(rng) >> (56 + rng_below(rng, 8)));
-}
-
-static void random_mads_do_no_harm(void **state)
-{
-    for (uint64_t seed = 0; seed < 40; seed++) {
-        g_autoptr(GByteArray) input = g_byte_array_new();
-        struct rng rng = rng_stream(seed, "mads", 0);
-        for (int i = 0; i < 100; i++) {
-            struct umad_smp mad;
-            random_mad(&rng, &mad);
-            uint8_t lid = mad.mgmt_class == UMAD_CLASS_SUBN_ADM ? 11 : (uint8_t)rng_next(&rng);
-            g_byte_array_append(g_byte_array_append(input, &lid, 1), (uint8_t *)&mad, sizeof(mad));
-        }
-        assert_int_equal(LLVMFuzzerTestOneInput(input->data, input->len), 0);
-    }
-}
-
 #define on_subnet(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
@@ -325,7 +283,6 @@ int main(void)
         on_subnet(subscribers_hear_each_trap_once),
         on_subnet(a_path_is_as_good_as_its_worst_link),
         on_subnet(rmpp_delivers_any_length_once_over_a_lossy_link),
-        cmocka_unit_test(random_mads_do_no_harm),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,7 +1,6 @@
 /* The reader of partitions.conf. */
 #include "emu/sm/partitions.h"
-#include "fabric/base/rng.h"
-#include "tests/fuzz/fuzz.h"
+
 #include "tests/management/subnet.h"
 
 #define NODE(number) (UINT64_C(0x0002c90300000101) + UINT64_C(0x100) * (number))
@@ -88,21 +87,6 @@ static void a_file_past_the_limits_is_refused(void **state)
     assert_string_equal(error->message, "conf:4096: more than 4096 partitions");
 }
 
-static void damaged_files_do_no_harm(void **state)
-{
-    g_autofree char *sample = NULL;
-    struct rng rng = {1};
-    size_t bytes;
-
-    assert_true(g_file_get_contents(SAMPLE, &sample, &bytes, NULL));
-    for (int round = 0; round < 1000; round++) {
-        g_autofree uint8_t *copy = g_memdup2(sample, bytes);
-        for (int i = 0; i < 3; i++)
-            copy[rng_below(&rng, bytes)] = (uint8_t)sample[rng_below(&rng, bytes)];
-        assert_int_equal(LLVMFuzzerTestOneInput(copy, 1 + rng_below(&rng, bytes)), 0);
-    }
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -110,7 +94,6 @@ int main(void)
         cmocka_unit_test(with_no_rule_for_it_the_default_partition_is_limited),
         cmocka_unit_test(mistakes_get_their_line_and_cause),
         cmocka_unit_test(a_file_past_the_limits_is_refused),
-        cmocka_unit_test(damaged_files_do_no_harm),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,4 +1,4 @@
-add_suite(topology SOURCES test_topology.c ../fuzz/topology.c LIBRARIES fabric)
+add_suite(topology SOURCES test_topology.c LIBRARIES fabric)
 target_compile_definitions(test_topology PRIVATE SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/samples/")
 if(TARGET fauxband)
   add_script(topo_command command.sh)

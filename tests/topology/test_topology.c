@@ -1,6 +1,5 @@
 #include "fabric/base/rng.h"
 #include "fabric/topology/write.h"
-#include "tests/fuzz/fuzz.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -335,24 +334,6 @@ static void what_is_written_reads_back(void **state)
     }
 }
 
-static void damaged_files_load_soundly_or_are_refused(void **state)
-{
-    struct rng rng = {2};
-
-    for (size_t round = 0; round < 500; round++) {
-        g_autofree char *text = NULL;
-        size_t bytes;
-
-        assert_true(g_file_get_contents(samples[round % G_N_ELEMENTS(samples)], &text, &bytes, NULL));
-        for (uint64_t changes = 1 + rng_below(&rng, 3); changes; changes--) {
-            char replacement = text[rng_below(&rng, bytes)];
-
-            text[rng_below(&rng, bytes)] = replacement;
-        }
-        LLVMFuzzerTestOneInput((const uint8_t *)text, rng_below(&rng, 4) ? bytes : rng_below(&rng, bytes));
-    }
-}
-
 static void rates_parse_and_carry_their_nominal_bits(void **state)
 {
     struct link_rate rate;
@@ -380,7 +361,6 @@ int main(void)
         cmocka_unit_test(contradictions_name_their_line),
         cmocka_unit_test(editors_change_nothing),
         cmocka_unit_test(what_is_written_reads_back),
-        cmocka_unit_test(damaged_files_load_soundly_or_are_refused),
         cmocka_unit_test(rates_parse_and_carry_their_nominal_bits),
     };
 

@@ -132,9 +132,12 @@ static uint64_t write_marks(const struct topology *topology, const struct pictur
 {
     const struct picture_bundle *bundles = (const void *)picture->bundles->data;
     uint64_t most = 0;
+    uint32_t loaded = 0;
 
-    for (uint32_t i = 0; i < picture->bundles->len; i++)
+    for (uint32_t i = 0; i < picture->bundles->len; i++) {
         most = MAX(most, marks[i].sent_bytes);
+        loaded += marks[i].sent_bytes > 0;
+    }
     fputs("<g fill=\"none\">\n", out);
     for (int faults = 0; faults < 2; faults++) {
         for (uint32_t i = 0; i < picture->bundles->len; i++) {
@@ -142,8 +145,7 @@ static uint64_t write_marks(const struct topology *topology, const struct pictur
                 continue;
 
             g_autofree char *title = bundle_title(topology, picture, &bundles[i]);
-            bool dense =
-                picture->bundles->len >= MANY_BUNDLES && picture_box(picture, bundles[i].lower)->tier;
+            bool dense = loaded >= MANY_BUNDLES && picture_box(picture, bundles[i].lower)->tier;
             g_autofree char *size = g_format_size(marks[i].sent_bytes);
 
             fputs("<path d=\"", out);
@@ -155,7 +157,7 @@ static uint64_t write_marks(const struct topology *topology, const struct pictur
                         0.15 + 0.85 * (double)marks[i].sent_bytes / (double)most);
             fprintf(out, " stroke-width=\"%u\"><title>",
                     faults  ? bundle_width(&bundles[i]) + 3
-                    : dense ? 2
+                    : dense ? 1
                             : bundle_width(&bundles[i]) + 1);
             markup_write(out, title);
             fprintf(out, ": %s one way%s%s</title></path>\n", size,

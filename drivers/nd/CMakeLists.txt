@@ -29,10 +29,11 @@ target_compile_definitions(ndprov-mx-hw PRIVATE NDPROV_DEBUG=0)
 target_link_libraries(ndprov-mx-hw PRIVATE myriexpress-hw ndwin32 nd_common)
 add_dependencies(ndsupport-hw ndprov-mx-hw)
 
-# A small message passes through a dozen of the provider's files.
+# A small message passes through a dozen of the provider's files. Vector loads of fields that were just
+# stored one by one would stall it.
 if(CMAKE_C_COMPILER_ID STREQUAL GNU)
   foreach(provider ndprov-mx ndprov-mx-hw)
-    target_compile_options(${provider} PRIVATE -flto)
+    target_compile_options(${provider} PRIVATE -flto -fno-plt -fno-tree-slp-vectorize)
     target_link_options(${provider} PRIVATE -flto -flto-partition=one)
   endforeach()
 endif()

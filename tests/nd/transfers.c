@@ -64,6 +64,33 @@ static void writes_land_in_order_while_the_target_only_watches(void **state)
     }
 }
 
+static void write_and_watch(struct side *from, struct side *to, uint8_t value, ULONG flags)
+{
+    from->buffer[0] = value;
+    OK(CALL(from->qp, Write, NULL, (ND2_SGE[]){piece(from, 0, 1)}, 1, (uintptr_t)&to->buffer[1], to->token,
+            flags | ND_OP_FLAG_INLINE));
+    while (__atomic_load_n(&to->buffer[1], __ATOMIC_ACQUIRE) != value)
+        sched_yield();
+}
+
+/* By then acknowledgements wait for an answer to ride on, and this program neither answers nor polls. */
+static void a_write_completes_when_its_target_stops_answering(void **state)
+{
+    OVERLAPPED overlapped = {.hEvent = CreateEvent(NULL, FALSE, FALSE, NULL)};
+
+    pair_connect(0);
+    active.buffer[1] = passive.buffer[1] = 0;
+    for (uint8_t round = 1; round < UINT8_MAX; round++) {
+        write_and_watch(&active, &passive, round, ND_OP_FLAG_SILENT_SUCCESS);
+        write_and_watch(&passive, &active, round, ND_OP_FLAG_SILENT_SUCCESS);
+    }
+    EXPECT(CALL(active.cq, Notify, ND_CQ_NOTIFY_ANY, &overlapped), ND_PENDING);
+    write_and_watch(&active, &passive, UINT8_MAX, 0);
+    EXPECT(WaitForSingleObject(overlapped.hEvent, PATIENCE_MS), WAIT_OBJECT_0);
+    next_result(&active, ND_SUCCESS, Nd2RequestTypeWrite);
+    CloseHandle(overlapped.hEvent);
+}
+
 static void results_keep_their_order_and_a_fence_waits_for_reads(void **state)
 {
     const uint32_t half = BUFFER_BYTES / 2;
@@ -214,6 +241,7 @@ int run_transfer_cases(void)
     const struct CMUnitTest cases[] = {
         CASE(every_length_by_send_write_and_read),
         CASE(writes_land_in_order_while_the_target_only_watches),
+        CASE(a_write_completes_when_its_target_stops_answering),
         CASE(results_keep_their_order_and_a_fence_waits_for_reads),
         CASE(inline_data_needs_no_region_and_is_copied_at_once),
         CASE(immediate_errors_leave_the_queue_pair_usable),

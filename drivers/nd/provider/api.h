@@ -70,6 +70,9 @@ struct creation {
     void **object;
 };
 
+/* A small message passes through a dozen of the provider's files, which this makes into one function. */
+#define MESSAGE_PATH __attribute__((flatten))
+
 struct sge {
     void *address;
     size_t bytes;

@@ -234,6 +234,9 @@ void engine_signal(void);
  */
 void engine_note_unpolled_work(void);
 
+/* The program has sent something, which may be its answer to a write. */
+void engine_note_post(void);
+
 /* The first link starts the keep-alive clock. */
 void engine_start_ticking(void);
 uint64_t now_ms(void);
@@ -283,7 +286,8 @@ void object_depend(struct object *object, struct object *parent);
 /* ND_PENDING, or ND_NO_MEMORY. */
 HRESULT pending_add(struct object *object, OVERLAPPED *overlapped, enum wait_tag tag,
                     struct connector *connector);
-void pending_complete(struct object *object, struct pending *pending, HRESULT status);
+__attribute__((noinline)) void pending_complete(struct object *object, struct pending *pending,
+                                                HRESULT status);
 
 /* Returns whether there were any. */
 bool pending_complete_all(struct object *object, enum wait_tag tag, HRESULT status);
@@ -334,7 +338,7 @@ void qp_complete(struct qp *qp, struct request *request, bool solicited);
 void qp_settle(struct qp *qp);
 
 /* Cancels all that is outstanding. With a failure, the oldest unfinished operation gets that status. */
-void qp_flush(struct qp *qp, enum qp_state state, HRESULT failure);
+__attribute__((cold, noinline)) void qp_flush(struct qp *qp, enum qp_state state, HRESULT failure);
 
 /* initiator.c */
 
@@ -354,7 +358,7 @@ bool target_take_bulk(struct qp *qp, struct envelope envelope, uint32_t bytes);
 
 static inline bool link_is_with(const struct link *link, mx_endpoint_addr_t address)
 {
-    return !memcmp(&link->address, &address, sizeof address);
+    return link->address.stuff[0] == address.stuff[0] && link->address.stuff[1] == address.stuff[1];
 }
 
 struct link *link_new(enum link_state state);
@@ -366,13 +370,14 @@ void link_close(struct link *link, HRESULT reason, const struct private_data *da
 
 /* The same for a mistake of either side's program, which the user should hear of. */
 void link_break(struct link *link, HRESULT reason, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
+    __attribute__((cold, noinline, format(printf, 3, 4)));
 
 /* The peer has closed it, or cannot be reached. */
 void link_end(struct link *link, HRESULT reason);
 void link_lost(struct link *link, mx_status_code_t code);
 void link_establish(struct link *link);
-void link_take_control(mx_endpoint_addr_t source, struct envelope envelope, const void *data, uint32_t bytes);
+__attribute__((cold, noinline)) void link_take_control(mx_endpoint_addr_t source, struct envelope envelope,
+                                                       const void *data, uint32_t bytes);
 void link_take_ping(mx_endpoint_addr_t source, struct envelope envelope);
 void links_tick(void);
 

@@ -108,7 +108,7 @@ bool cq_add(struct cq *cq, const ND2_RESULT *result, bool solicited, uint32_t *s
     return true;
 }
 
-uint32_t cq_take(struct cq *cq, ND2_RESULT *results, uint32_t count)
+MESSAGE_PATH uint32_t cq_take(struct cq *cq, ND2_RESULT *results, uint32_t count)
 {
     if (count_of(cq) || !engine_poll()) {
         if (!count_of(cq))

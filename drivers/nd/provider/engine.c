@@ -21,6 +21,14 @@ enum {
     SHORT_STANDBY_ROUNDS = 2,
     STANDBY_US = 1000,
     LONGEST_TICK_MS = 500,
+    /*
+     * An acknowledgement wakes the peer's thread. So once a program that spins on its memory has answered
+     * this many writes in a row, the thread leaves acknowledgements to ride on the answers, while those keep
+     * coming.
+     */
+    ANSWERS_BEFORE_HOLDING = 128,
+    HOLD_MS = 1,
+    LEAST_ANSWERS_PER_HOLD = 4,
 };
 
 enum leader {
@@ -42,6 +50,8 @@ static enum leader leader;
 static pthread_t leader_thread;
 static bool kicked, standing_by, parked;
 static unsigned followers, polled_messages, patience;
+static unsigned answers; /* In a row, to what the thread took. */
+static bool answer_is_due;
 static _Atomic bool stopping;
 static _Atomic unsigned polls;
 static _Atomic uint64_t next_tick_ms; /* 0 while there is no link. */
@@ -119,6 +129,33 @@ void engine_note_unpolled_work(void)
         polled_messages = 0;
 }
 
+static bool holds_acks(void)
+{
+    return answers >= ANSWERS_BEFORE_HOLDING;
+}
+
+void engine_note_post(void)
+{
+    if (!answer_is_due)
+        return;
+    answer_is_due = false;
+    acks_flush();
+    /* The thread must now sleep with a limit. */
+    if (++answers == ANSWERS_BEFORE_HOLDING)
+        kick_leader();
+}
+
+static void acknowledge_unpolled(void)
+{
+    if (!acks_are_owed())
+        return;
+    if (answer_is_due)
+        answers = 0;
+    answer_is_due = leader == LEADER_THREAD && engine.remote_access;
+    if (!answer_is_due || !holds_acks())
+        acks_flush();
+}
+
 /*
  * On a busy machine the thread that a message wakes may get to it before the poller, so what counts is that
  * the program polls between messages.
@@ -130,7 +167,7 @@ static void after_work(void)
 
     /* A poller leaves its acknowledgements to ride on its reply, or to its next poll. */
     if (!caller.polling)
-        acks_flush();
+        acknowledge_unpolled();
     if (!standing_by && polls_now != polls_before && ++polled_messages >= patience)
         stand_by();
     polls_before = polls_now;
@@ -143,8 +180,8 @@ static void enter_once(void)
     caller.entered = caller.polling;
 }
 
-static mx_unexp_handler_action_t handle_message(void *context, mx_endpoint_addr_t source, uint64_t match,
-                                                uint32_t length, void *data)
+MESSAGE_PATH static mx_unexp_handler_action_t handle_message(void *context, mx_endpoint_addr_t source,
+                                                             uint64_t match, uint32_t length, void *data)
 {
     struct envelope envelope = envelope_unpack(match);
 
@@ -159,7 +196,7 @@ static mx_unexp_handler_action_t handle_message(void *context, mx_endpoint_addr_
     return action;
 }
 
-static void handle_completion(const mx_status_t *status)
+__attribute__((noinline)) static void handle_completion(const mx_status_t *status)
 {
     if (envelope_unpack(status->match_info).kind == MESSAGE_WAKE) {
         kicked = false;
@@ -206,15 +243,20 @@ static void lead(enum leader who)
 {
     uint64_t now = now_ms(), tick = next_tick_ms;
     uint32_t timeout_ms = !tick ? MX_INFINITE : tick > now ? tick - now : 1, found = 0;
+    bool holding = who == LEADER_THREAD && holds_acks();
+    unsigned answers_before = answers;
     mx_status_t status;
 
     acks_flush();
     leader = who;
     leader_thread = pthread_self();
     leave(ND_SUCCESS);
-    mx_wait_any(engine.endpoint, timeout_ms, 0, 0, &status, &found);
+    mx_wait_any(engine.endpoint, holding ? HOLD_MS : timeout_ms, 0, 0, &status, &found);
     enter();
     leader = LEADER_NONE;
+    acks_flush();
+    if (holding && !found && answers - answers_before < LEAST_ANSWERS_PER_HOLD)
+        answers = 0;
     if (found)
         handle_completion(&status);
     tick_if_due();
@@ -332,7 +374,8 @@ static HRESULT start(void)
     mx_set_request_timeout(engine.endpoint, NULL, settings.timeout_ms);
     mx_set_wait_spin(engine.endpoint, 0);
     owner = getpid();
-    stopping = kicked = standing_by = false;
+    stopping = kicked = standing_by = answer_is_due = false;
+    answers = 0;
     next_tick_ms = 0;
     patience = LEAST_PATIENCE_MESSAGES;
     mx_register_unexp_handler(engine.endpoint, handle_message, NULL);

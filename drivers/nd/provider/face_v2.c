@@ -83,7 +83,8 @@ static HRESULT post_data(IND2QueuePair *self, struct post *post, const ND2_SGE *
     return status ? status : qp_post((struct qp *)self, post);
 }
 
-static HRESULT qp_send(IND2QueuePair *self, void *context, const ND2_SGE *sges, ULONG count, ULONG flags)
+MESSAGE_PATH static HRESULT qp_send(IND2QueuePair *self, void *context, const ND2_SGE *sges, ULONG count,
+                                    ULONG flags)
 {
     return flags & ~SEND_FLAGS
                ? ND_INVALID_PARAMETER_4

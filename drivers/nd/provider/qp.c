@@ -183,6 +183,7 @@ static HRESULT post_initiator(struct qp *qp, const struct post *post)
     if (!qp->next_to_issue)
         qp->next_to_issue = request;
     qp_settle(qp);
+    engine_note_post();
     return ND_SUCCESS;
 }
 

@@ -7,13 +7,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* One of 2^32 pages in a range where neither the kernel nor a sanitizer puts anything. */
+/* One of up to 2^32 pages in a range where neither the kernel nor a sanitizer puts anything. */
 static uint64_t map_canary(void)
 {
     uint32_t page = 0;
 
     syscall(SYS_getrandom, &page, sizeof(page), 0);
-    uint64_t address = (UINT64_C(0x30) << 40) + ((uint64_t)page << 12);
+    uint64_t address = (UINT64_C(0x30) << 40) + ((uint64_t)page << 12 & -(uint64_t)getpagesize());
     void *canary = mmap((void *)address, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if ((uint64_t)canary != address) {
         munmap(canary, 1);

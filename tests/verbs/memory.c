@@ -2,6 +2,7 @@
 #include "tests/verbs/rig.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 enum {
     WINDOW_OFFSET = 4096,
@@ -38,25 +39,26 @@ static uint32_t bind_type_2(const struct side *side, struct ibv_mw *window, stru
 static void registration_checks_rights_and_mapping(void **state)
 {
     struct side *side = &((struct rig *)*state)->a;
-    uint8_t *pages = mmap(NULL, 8192, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    size_t page = (size_t)getpagesize();
+    uint8_t *pages = mmap(NULL, 2 * page, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
     assert_null(ibv_reg_mr(side->pd, side->buffer, 8, IBV_ACCESS_REMOTE_WRITE));
     assert_int_equal(errno, EINVAL);
-    assert_null(ibv_reg_mr(side->pd, pages, 8192, IBV_ACCESS_LOCAL_WRITE));
+    assert_null(ibv_reg_mr(side->pd, pages, 2 * page, IBV_ACCESS_LOCAL_WRITE));
     assert_int_equal(errno, EFAULT);
-    munmap(pages + 4096, 4096);
-    assert_null(ibv_reg_mr(side->pd, pages, 4097, 0));
+    munmap(pages + page, page);
+    assert_null(ibv_reg_mr(side->pd, pages, page + 1, 0));
     assert_int_equal(errno, EFAULT);
-    munmap(pages, 4096);
+    munmap(pages, page);
 }
 
 static void registering_a_gibibyte_touches_almost_none_of_it(void **state)
 {
     enum {
         BYTES = 1 << 30,
-        PAGES = BYTES / 4096
+        MOST_PAGES = BYTES / 4096
     };
-    static unsigned char resident[PAGES];
+    static unsigned char resident[MOST_PAGES];
     struct rig *rig = *state;
     uint8_t *region =
         mmap(NULL, BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -65,9 +67,9 @@ static void registering_a_gibibyte_touches_almost_none_of_it(void **state)
 
     assert_non_null(mr);
     assert_int_equal(mincore(region, BYTES, resident), 0);
-    for (int i = 0; i < PAGES; i++)
+    for (int i = 0; i < MOST_PAGES; i++)
         touched += resident[i] & 1;
-    assert_in_range(touched, 0, PAGES / 100);
+    assert_in_range(touched, 0, BYTES / 100 / getpagesize());
     rig_connect(rig, IBV_QPT_RC);
     write_at(rig, (uintptr_t)region + BYTES / 2, mr->rkey, 5000, IBV_WC_SUCCESS);
     assert_memory_equal(rig->a.buffer, region + BYTES / 2, 5000);
@@ -78,10 +80,10 @@ static void registering_a_gibibyte_touches_almost_none_of_it(void **state)
 static void a_region_can_have_an_address_of_its_own(void **state)
 {
     struct rig *rig = *state;
-    struct ibv_mr *mr = ibv_reg_mr_iova(rig->b.pd, rig->b.buffer, 8192, 0x7000, ALL_ACCESS);
+    struct ibv_mr *mr = ibv_reg_mr_iova(rig->b.pd, rig->b.buffer, 8192, 0x70000, ALL_ACCESS);
 
     rig_connect(rig, IBV_QPT_RC);
-    write_at(rig, 0x7010, mr->rkey, 8, IBV_WC_SUCCESS);
+    write_at(rig, 0x70010, mr->rkey, 8, IBV_WC_SUCCESS);
     assert_memory_equal(rig->a.buffer, rig->b.buffer + 16, 8);
     assert_int_equal(ibv_dereg_mr(mr), 0);
 }

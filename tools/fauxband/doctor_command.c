@@ -121,11 +121,7 @@ static char *check_provider(void)
 
 static char *check_seeded(void)
 {
-#ifdef __x86_64__
     return try_run("--seed=1", "true", NULL);
-#else
-    return g_strdup("this processor is not x86-64");
-#endif
 }
 
 static char *check_ptrace(void)

@@ -20,6 +20,13 @@ enum {
     CALL_BYTES = 4 * 1024 * 1024,
 };
 
+/* Whether other processors see one processor's stores in the order that it made them. */
+#ifdef __x86_64__
+#define STORES_ARE_ORDERED true
+#else
+#define STORES_ARE_ORDERED false
+#endif
+
 unsigned spans_slice(const struct spans *spans, size_t offset, size_t bytes, struct iovec slice[SPANS_MAX])
 {
     unsigned count = 0;
@@ -111,8 +118,11 @@ enum copy_result peer_copy(const struct peer *peer, struct copy_window *window, 
                                    (mode == COPY_TO_PEER_IN_ORDER && bytes > CACHE_LINE_BYTES));
 
     while (*done < bytes) {
-        ssize_t moved =
-            transfer(peer, window, mode, by_pid, local, remote, *done, MIN(bytes - *done, CALL_BYTES));
+        size_t rest = bytes - *done;
+        /* Then the last word needs a call of its own: closing and opening the window is the barrier. */
+        if (!STORES_ARE_ORDERED && mode == COPY_TO_PEER_IN_ORDER && rest > sizeof(uint64_t))
+            rest -= sizeof(uint64_t);
+        ssize_t moved = transfer(peer, window, mode, by_pid, local, remote, *done, MIN(rest, CALL_BYTES));
         if (moved > 0)
             *done += (size_t)moved;
         else if (window->revoked)

@@ -23,6 +23,9 @@ bool seed_begin(struct run *run, GError **error)
                input_error(error, "--replay-file needs --seed: a live run cannot be repeated");
     if (!plan->commands->len)
         return input_error(error, "--seed needs commands: a fabric that stays cannot be repeated");
+#ifndef __x86_64__
+    return input_error(error, "seeded runs need an x86-64 processor");
+#endif
     options.timeout_ns = plan->timeout_ns;
     run->result.wall_start_us = g_get_real_time();
     g_autofree char *program = g_file_read_link("/proc/self/exe", error);

@@ -37,6 +37,24 @@ install_missing() {
         --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+# Leaves in the build folder a kernel for tests/soft_roce_guest.sh, and its modules, numbered in their order.
+unpack_guest_kernel() (
+    local target package modules count=10
+    target=$(realpath -m "$BUILD_DIR/guest-kernel") PATH=$PATH:/usr/sbin
+    [[ ! -d $target ]] || return 0
+    [[ $(uname -m) == x86_64 ]] && mkdir -p "$target.work/kept/modules" && cd "$target.work" || return
+    trap 'rm -rf "$PWD"' EXIT
+    package=$(apt-cache depends "$(packages_in guest)" | awk '$1 == "Depends:" { print $2 }') &&
+        apt-get -qq -o APT::Sandbox::User=root download "$package" && dpkg -x ./*.deb . &&
+        depmod -b . "${package#linux-image-}" && mv boot/vmlinuz-* kept/vmlinuz &&
+        modules=$(modprobe -C /dev/null -d . -S "${package#linux-image-}" --show-depends -a \
+            virtio_pci virtio_net 9pnet_virtio 9p crc32_generic rdma_rxe rdma_ucm ib_umad) || return
+    while read -r module; do
+        mv "$module" "kept/modules/$((count++))-${module##*/}" || return
+    done < <(awk '$1 == "insmod" && !seen[$2]++ { print $2 }' <<<"$modules")
+    mv kept "$target"
+)
+
 # configure FOLDER [CMAKE_OPTION...]: a folder that is already configured keeps its generator.
 configure() {
     CMAKE_GENERATOR=Ninja cmake -S "$SOURCE" -B "$1" --log-level=WARNING "${@:2}"

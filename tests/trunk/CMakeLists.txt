@@ -25,7 +25,6 @@ add_test_program(ether_echo SOURCES ether_echo.c LIBRARIES hal_hardware)
 set_target_properties(ether_echo PROPERTIES BUILD_RPATH $ORIGIN/../../lib)
 add_script(trunk-hardware hardware.sh)
 add_script(trunk-soft-roce soft_roce.sh)
-set_tests_properties(trunk-soft-roce PROPERTIES TIMEOUT 450)
 label_tests(trunk trunk-lossy trunk-gateway trunk-hardware trunk-soft-roce)
 label_tests(uncounted trunk-soft-roce)
 

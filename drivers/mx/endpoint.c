@@ -116,17 +116,17 @@ mx_return_t mx_open_endpoint(uint32_t board_number, uint32_t endpoint_id, uint32
     if (code)
         return abandon(endpoint, code, endpoint_id);
     for (endpoint->board = board_number == MX_ANY_NIC ? 0 : board_number;; endpoint->board++) {
+        bool is_last = board_number != MX_ANY_NIC || endpoint->board + 1 >= board_count();
+
         code = board_attach(endpoint->board, sizeof *endpoint->memory, &endpoint->lanai,
-                            endpoint->error_handler);
-        if (code) {
-            endpoint->lanai = NULL;
+                            is_last ? endpoint->error_handler : MX_ERRORS_RETURN);
+        if (code && (is_last || code == MX_NOT_INITIALIZED)) {
             endpoint_free(endpoint);
             return code;
         }
-        code = claim(endpoint, endpoint_id);
-        if (!code)
+        if (!code && !(code = claim(endpoint, endpoint_id)))
             break;
-        if (board_number != MX_ANY_NIC || endpoint->board + 1 >= board_count())
+        if (is_last)
             return abandon(endpoint, code, endpoint_id);
     }
     board_map(endpoint->lanai, false);

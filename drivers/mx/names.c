@@ -12,15 +12,6 @@ enum {
 
 #define FIRST_QUERY_NS (4 * MILLISECOND_NS)
 
-static mx_return_t attach(uint32_t board, struct hal_lanai **lanai)
-{
-    mx_return_t code = board_attach(board, sizeof(struct name_memory), lanai, NULL);
-
-    if (!code)
-        board_map(*lanai, false);
-    return code;
-}
-
 static bool all_answered(struct hal_lanai *lanai, uint32_t first, uint32_t end)
 {
     const struct name_memory *names = lanai->host_memory;
@@ -71,7 +62,7 @@ static bool is_called(struct hal_lanai *lanai, uint32_t peer, const char *wanted
     return !strncmp(name, wanted, length) && (!name[length] || name[length] == ':');
 }
 
-static uint32_t find_among_all(struct hal_lanai *lanai, const char *wanted)
+static uint32_t find_by_name(struct hal_lanai *lanai, const void *wanted)
 {
     uint32_t count = board_mapper(lanai->sram)->peer_count;
 
@@ -89,50 +80,75 @@ static uint32_t find_among_all(struct hal_lanai *lanai, const char *wanted)
     return MAPPER_NO_PEER;
 }
 
+static uint32_t find_by_name_in_new_map(struct hal_lanai *lanai, const void *wanted)
+{
+    board_map(lanai, true);
+    return find_by_name(lanai, wanted);
+}
+
+static uint32_t find_by_nic_id(struct hal_lanai *lanai, const void *wanted)
+{
+    return board_find_peer(lanai, *(const uint64_t *)wanted);
+}
+
+/*
+ * Tries each board in turn, and leaves the one that finds a peer attached. A board that will not run MX, as
+ * when GM has it, is an error only if none will.
+ */
+static mx_return_t search_boards(uint32_t (*find)(struct hal_lanai *lanai, const void *wanted),
+                                 const void *wanted, struct hal_lanai **lanai, uint32_t *peer)
+{
+    uint32_t boards = MAX(board_count(), 1), refusals = 0;
+    mx_return_t code = library_check("board");
+
+    *peer = MAPPER_NO_PEER;
+    for (uint32_t board = 0; !code && board < boards && *peer == MAPPER_NO_PEER; board++) {
+        mx_return_t refusal = board_attach(board, sizeof(struct name_memory), lanai,
+                                           refusals == boards - 1 ? NULL : MX_ERRORS_RETURN);
+
+        if (refusal) {
+            code = ++refusals == boards ? refusal : MX_SUCCESS;
+            continue;
+        }
+        board_map(*lanai, false);
+        *peer = find(*lanai, wanted);
+        if (*peer == MAPPER_NO_PEER)
+            hal_lanai_close(*lanai);
+    }
+    return code;
+}
+
 mx_return_t mx_hostname_to_nic_id(char *hostname, uint64_t *nic_id)
 {
-    uint32_t boards = MAX(board_count(), 1), peer = MAPPER_NO_PEER;
+    struct hal_lanai *lanai;
+    uint32_t peer;
 
     if (!hostname || !*hostname || !nic_id)
         return raise_error(NULL, MX_BAD_HOSTNAME_ARGS, "%s", __func__);
-    for (uint32_t attempt = 0; attempt < 2 * boards && peer == MAPPER_NO_PEER; attempt++) {
-        struct hal_lanai *lanai;
-        mx_return_t code = attach(attempt % boards, &lanai);
-
-        if (code)
-            return code;
-        if (attempt >= boards)
-            board_map(lanai, true);
-        peer = find_among_all(lanai, hostname);
-        if (peer != MAPPER_NO_PEER)
-            *nic_id = nic_id_of(mapper_peer(board_mapper(lanai->sram), peer)->mac);
-        hal_lanai_close(lanai);
-    }
-    return peer != MAPPER_NO_PEER ? MX_SUCCESS
-                                  : raise_error(NULL, MX_HOST_NOT_FOUND, "%s: %s", __func__, hostname);
+    mx_return_t code = search_boards(find_by_name, hostname, &lanai, &peer);
+    if (!code && peer == MAPPER_NO_PEER)
+        code = search_boards(find_by_name_in_new_map, hostname, &lanai, &peer);
+    if (peer == MAPPER_NO_PEER)
+        return code ? code : raise_error(NULL, MX_HOST_NOT_FOUND, "%s: %s", __func__, hostname);
+    *nic_id = nic_id_of(mapper_peer(board_mapper(lanai->sram), peer)->mac);
+    hal_lanai_close(lanai);
+    return MX_SUCCESS;
 }
 
 mx_return_t mx_nic_id_to_hostname(uint64_t nic_id, char *hostname)
 {
-    uint32_t boards = MAX(board_count(), 1), peer = MAPPER_NO_PEER;
+    struct hal_lanai *lanai;
+    uint32_t peer;
 
     if (!hostname)
         return raise_error(NULL, MX_BAD_HOSTNAME_ARGS, "%s", __func__);
-    for (uint32_t board = 0; board < boards && peer == MAPPER_NO_PEER; board++) {
-        struct hal_lanai *lanai;
-        mx_return_t code = attach(board, &lanai);
-
-        if (code)
-            return code;
-        peer = board_find_peer(lanai, nic_id);
-        if (peer != MAPPER_NO_PEER) {
-            ask(lanai, peer, peer + 1);
-            name_of(lanai, peer, hostname);
-        }
-        hal_lanai_close(lanai);
-    }
-    return peer != MAPPER_NO_PEER ? MX_SUCCESS
-                                  : raise_error(NULL, MX_HOST_NOT_FOUND, "%s: %012" PRIx64, __func__, nic_id);
+    mx_return_t code = search_boards(find_by_nic_id, &nic_id, &lanai, &peer);
+    if (peer == MAPPER_NO_PEER)
+        return code ? code : raise_error(NULL, MX_HOST_NOT_FOUND, "%s: %012" PRIx64, __func__, nic_id);
+    ask(lanai, peer, peer + 1);
+    name_of(lanai, peer, hostname);
+    hal_lanai_close(lanai);
+    return MX_SUCCESS;
 }
 
 mx_return_t mx_get_peers(uint32_t board_number, mx_peer_info_t **peers, uint32_t *count)

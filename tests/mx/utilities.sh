@@ -35,6 +35,18 @@ MX_DISABLE_SHMEM=1 MX_IMM_ACK=1 run fauxband run --nic myri10g "${local_pair[@]}
 expect_match 'Net send packets: +[0-9]{3}'
 expect_match 'Send ack: +[0-9]{3}'
 
+# A board that GM has is passed over, in opening an endpoint and in looking names up, unless it is the only one.
+gm_on_board_0=(--grace 10ms -- @node0 gm_allsize --slave ::: @node1 gm_allsize --slave :::)
+await_gm='until gm_board_info -B 0 | grep -q " 2: *BUSY"; do :; done'
+run fauxband run --nic lanai9,myri10g "${gm_on_board_0[@]}" @node0 sh -c "$await_gm; mx_pingpong" ::: \
+    @node1 sh -c "$await_gm; mx_hostname -b 1 && mx_pingpong -d node0 -E 0 -N 1"
+expect_match '^node1: node1:1$'
+expect_match '^node1: +0 +[0-9.]+ +[0-9.]+$'
+for program in mx_pingpong mx_hostname; do
+    expect_status 1 fauxband run --nic lanai9 "${gm_on_board_0[@]}" @node0 sh -c "$await_gm; $program"
+    expect_match 'board 0: the card is in use with GM'
+done
+
 expect_status 1 fauxband run -- mx_info
 expect_match 'MX: mx_init: this host has no Myrinet board'
 expect_status 1 fauxband run --nic myri10g -- mx_pingpong -d nowhere

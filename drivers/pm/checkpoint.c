@@ -1,10 +1,12 @@
 /*
  * Saving and restoring a context. Once its QPs are gone, each message is in exactly one place: its sender's
  * window or its receiver's inbox, or in both, which the next hello's count settles. A checkpoint holds those
- * two, in the machine's byte order: a header, then a record for each send buffer, stream and message.
+ * two, in the machine's byte order: a header, a record of the device, and one for each send buffer, stream
+ * and message.
  */
 #include "drivers/pm/private.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -14,7 +16,8 @@
 enum record_kind {
     RECORD_BUFFER,
     RECORD_STREAM,
-    RECORD_MESSAGE
+    RECORD_MESSAGE,
+    RECORD_ORIGIN,
 };
 
 struct record {
@@ -24,6 +27,12 @@ struct record {
 struct header {
     uint64_t magic, checksum, bytes, session;
     int32_t node, channel;
+};
+
+/* What pmAttachContext() opens. It is saved up to the end of the file's name. */
+struct origin {
+    int32_t context, port;
+    char adapter[HAL_HCA_NAME_BYTES], file[PATH_MAX];
 };
 
 /* FNV-1a. */
@@ -61,6 +70,18 @@ static void put_record(FILE *body, enum record_kind kind, uint32_t number, const
 {
     fwrite(&(struct record){kind, number, bytes}, sizeof(struct record), 1, body);
     fwrite(data, 1, bytes, body);
+}
+
+static void put_origin(const pmContext *context, FILE *body)
+{
+    const pmDevice *device = context->device;
+    struct origin origin = {context->number, (int32_t)device->port};
+
+    snprintf(origin.adapter, sizeof(origin.adapter), "%s", hal_hca_info(device->hca)->name);
+    if (!realpath(device->config.path, origin.file))
+        snprintf(origin.file, sizeof(origin.file), "%s", device->config.path);
+    put_record(body, RECORD_ORIGIN, 0, &origin,
+               (uint32_t)(offsetof(struct origin, file) + strlen(origin.file)));
 }
 
 static void put_records(const pmContext *context, FILE *body)
@@ -115,6 +136,7 @@ int pmSaveContext(pmContext *context, int fd)
     FILE *body = open_memstream(&text, &bytes);
     if (!body)
         return check_hal(-ENOMEM, "make the checkpoint");
+    put_origin(context, body);
     put_records(context, body);
     error = ferror(body);
     if (fclose(body) || error) {
@@ -189,7 +211,7 @@ static int restore_records(pmContext *context, const char *at, const char *end)
             memcpy(send_buffer(context, record.number), at, record.bytes);
         else if (record.kind == RECORD_STREAM && record.bytes == sizeof(struct stream))
             error = restore_stream(context, (int)record.number, at);
-        else
+        else if (record.kind != RECORD_ORIGIN)
             error = record.kind == RECORD_MESSAGE ? restore_message(context, at, record.bytes) : damaged();
     }
     context->free_count = 0;
@@ -203,8 +225,6 @@ static int restore(pmContext *context, const struct header *header, const char *
 {
     int self = context->device->self->entry.number;
 
-    if (checksum(*header, body) != header->checksum)
-        return damaged();
     if (header->node != self)
         return fail(EINVAL, "the checkpoint is of node %d, and this is node %d", header->node, self);
     forget_messages(context);
@@ -215,21 +235,78 @@ static int restore(pmContext *context, const struct header *header, const char *
     return error;
 }
 
+/* The caller frees `*body`, whatever the result. */
+static int read_checkpoint(int fd, struct header *header, char **body)
+{
+    int error = transfer_all(fd, header, sizeof(*header), false);
+
+    if (error)
+        return error;
+    if (header->magic != MAGIC)
+        return fail(EINVAL, "that is no checkpoint of PM's");
+    *body = header->bytes <= UINT32_MAX ? malloc(header->bytes + 1) : NULL;
+    error = *body ? transfer_all(fd, *body, header->bytes, false) : damaged();
+    return error || checksum(*header, *body) == header->checksum ? error : damaged();
+}
+
 int pmRestoreContext(pmContext *context, int fd)
 {
     struct header header;
+    char *body = NULL;
     int error = check_mode(context);
 
     if (!error && context->channel != NO_CHANNEL)
         error = fail(EBUSY, "the context is bound to channel %d", context->channel);
-    if (error || (error = transfer_all(fd, &header, sizeof(header), false)))
-        return error;
-    if (header.magic != MAGIC)
-        return fail(EINVAL, "that is no checkpoint of PM's");
-    char *body = header.bytes <= UINT32_MAX ? malloc(header.bytes + 1) : NULL;
-    error = body ? transfer_all(fd, body, header.bytes, false) : damaged();
-    if (!error)
+    if (!error && !(error = read_checkpoint(fd, &header, &body)))
         error = restore(context, &header, body);
     free(body);
     return error;
+}
+
+static int open_origin(const char *type, const struct header *header, const char *body, pmContext **context)
+{
+    struct origin origin = {0};
+    struct record record = {0};
+    char node[sizeof("-2147483648")], port[sizeof(node)];
+    pmDevice *device;
+
+    if (header->bytes >= sizeof(record))
+        memcpy(&record, body, sizeof(record));
+    if (record.kind != RECORD_ORIGIN || record.bytes >= sizeof(origin) ||
+        record.bytes > header->bytes - sizeof(record))
+        return damaged();
+    memcpy(&origin, body + sizeof(record), record.bytes);
+    snprintf(node, sizeof(node), "%d", header->node);
+    snprintf(port, sizeof(port), "%d", origin.port);
+
+    char *arguments[] = {"-config", origin.file, "-adapter", origin.adapter, "-port", port, "-node", node};
+    int error = pmOpenDevice(type, sizeof(arguments) / sizeof(*arguments), arguments, &device);
+    if (error)
+        return error;
+    if ((error = pmOpenContext(device, origin.context, context)))
+        pmCloseDevice(device);
+    else
+        (*context)->owns_device = true;
+    return error;
+}
+
+int pmAttachContext(const char *type, int fd, pmContext **attached)
+{
+    struct header header;
+    pmContext *context = NULL;
+    char *body = NULL;
+    int error = read_checkpoint(fd, &header, &body) ? EINVAL : open_origin(type, &header, body, &context);
+
+    if (context && ((error = check_mode(context)) || (error = restore(context, &header, body))))
+        pmCloseContext(context);
+    else if (context)
+        *attached = context;
+    free(body);
+    return error;
+}
+
+int pmDetachContext(pmContext *context)
+{
+    return context->owns_device ? pmCloseContext(context)
+                                : fail(EINVAL, "the context is not from pmAttachContext");
 }

@@ -128,12 +128,14 @@ int pmOpenContext(pmDevice *device, int number, pmContext **opened)
 
 int pmCloseContext(pmContext *context)
 {
+    pmDevice *own_device = context->owns_device ? context->device : NULL;
+
     for (uint64_t start_ns = hal_now_ns();
          context->channel != NO_CHANNEL && context->undelivered && hal_now_ns() - start_ns < LINGER_NS;)
         progress(context);
     context->device->open_contexts &= ~(UINT64_C(1) << context->number);
     destroy(context);
-    return PM_SUCCESS;
+    return own_device ? pmCloseDevice(own_device) : PM_SUCCESS;
 }
 
 int pmResetContext(pmContext *context)

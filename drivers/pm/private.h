@@ -96,6 +96,7 @@ struct pinned {
 struct pmContext {
     pmDevice *device;
     int number, channel;
+    bool owns_device; /* It is from pmAttachContext(). */
     uint64_t session; /* Random. It tells a restored context from a new one. */
     int *ranks, rank_count;
     struct peer **peers; /* By place in the configuration's list. */

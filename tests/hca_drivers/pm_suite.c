@@ -3,6 +3,7 @@
 #include "tests/hca_drivers/port.h"
 
 #include <arpa/inet.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -401,6 +402,39 @@ static void a_wrong_or_damaged_checkpoint_is_refused(void **state)
     close(fd);
 }
 
+static void a_context_is_attached_from_a_descriptor_alone(void **state)
+{
+    pmContext *context;
+    int self;
+
+    send_to(0, 1, 0);
+    AWAIT(PM_SUCCESS, pmIsSendDone(contexts[0]));
+    int fd = save(1);
+
+    assert_int_equal(pmAttachContext("infiniband", fd, &context), EINVAL);
+    lseek(fd, 0, SEEK_SET);
+    assert_int_equal(pmAttachContext("myrinet", fd, &context), ENODEV);
+    lseek(fd, 0, SEEK_SET);
+    int folder = open(".", O_RDONLY | O_DIRECTORY);
+    assert_int_equal(chdir("/"), 0);
+    int result = pmAttachContext("infiniband", fd, &contexts[1]);
+    assert_int_equal(fchdir(folder), 0);
+    OK(result);
+    OK(pmGetSelf(contexts[1], &self));
+    assert_int_equal(self, 1);
+    expect_from(1, 0, 0);
+    send_to(0, 1, 1);
+    expect_from(1, 0, 1);
+
+    lseek(fd, 0, SEEK_SET);
+    assert_int_equal(pmAttachContext("infiniband", fd, &context), EBUSY);
+    assert_int_equal(pmDetachContext(contexts[0]), EINVAL);
+    OK(pmDetachContext(contexts[1]));
+    contexts[1] = NULL;
+    close(folder);
+    close(fd);
+}
+
 #define PLAIN(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 #define WITH_CHECKPOINTS(test) cmocka_unit_test_setup_teardown(test, set_up_with_checkpoints, tear_down)
 
@@ -414,6 +448,7 @@ int main(void)
         PLAIN(a_range_that_is_pinned_twice_is_unpinned_newest_first),
         PLAIN(a_node_that_is_gone_is_reported_and_may_come_back),
         WITH_CHECKPOINTS(a_wrong_or_damaged_checkpoint_is_refused),
+        WITH_CHECKPOINTS(a_context_is_attached_from_a_descriptor_alone),
     };
     const struct CMUnitTest in_both_modes[] = {
         PLAIN(messages_arrive_once_and_in_order),

@@ -98,6 +98,9 @@ int pmAfterSelect(pmContext *context);
 /* These need ckptmode 1. Saving unbinds the channel, and restoring into a new context binds it. */
 int pmSaveContext(pmContext *context, int fd);
 int pmRestoreContext(pmContext *context, int fd);
+/* Restores into a new context on a device of its own, as the saved one had. Detaching closes both. */
+int pmAttachContext(const char *type, int fd, pmContext **context);
+int pmDetachContext(pmContext *context);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -17,5 +18,7 @@ void hal_idle(unsigned *streak);
 /* The program now waits for its peers, so whoever launches them may go on. */
 void hal_announce_ready(void);
 
+/* Whether this process has all of that range. It touches none of it. */
+bool hal_is_mapped(uint64_t address, size_t bytes);
 /* A device has filled this memory. Memory checkers cannot see that for themselves. */
 void hal_mark_written(const void *address, size_t bytes);

@@ -4,20 +4,10 @@
  */
 #include "drivers/mx/endpoint.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
-static bool is_mapped(uint64_t address, uint32_t length)
-{
-    uint64_t start = address - address % (uint64_t)sysconf(_SC_PAGESIZE);
-
-    return !madvise((void *)(uintptr_t)start, address - start + length, MADV_WILLNEED);
-}
-
 /* Memory that is not there counts as empty, which the initiator sees as a short transfer. */
 static mx_segment_t local_memory(uint64_t address, uint32_t length)
 {
-    return (mx_segment_t){(void *)(uintptr_t)address, is_mapped(address, length) ? length : 0};
+    return (mx_segment_t){(void *)(uintptr_t)address, hal_is_mapped(address, length) ? length : 0};
 }
 
 static void serve_put(struct partner *partner, const struct wire_header *header)

@@ -1,7 +1,6 @@
 /* Registration, and the allocator of registered memory. */
 #include "drivers/gm/lib/port.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -75,19 +74,11 @@ static void unpin(struct gm_port *port, void *memory, size_t length)
         port_control(port, (struct gm_control){GM_CONTROL_SETTLE});
 }
 
-/* This advice fails if any of the range is not mapped, and otherwise does no harm. */
-static bool is_mapped(void *memory, size_t length)
-{
-    size_t skew = (uintptr_t)memory % GM_PAGE_LEN;
-
-    return madvise((void *)((uintptr_t)memory - skew), length + skew, MADV_WILLNEED) == 0 || errno != ENOMEM;
-}
-
 gm_status_t gm_register_memory(struct gm_port *port, void *memory, gm_size_t length)
 {
     if (!gm_range_is_valid((uintptr_t)memory, length))
         return GM_INVALID_PARAMETER;
-    return !length || is_mapped(memory, length) ? pin(port, memory, length) : GM_MEMORY_FAULT;
+    return !length || hal_is_mapped((uintptr_t)memory, length) ? pin(port, memory, length) : GM_MEMORY_FAULT;
 }
 
 gm_status_t gm_register_memory_ex(struct gm_port *port, void *memory, gm_size_t length, void *pvma)

@@ -2,7 +2,9 @@
 #include "drivers/hal/system.h"
 
 #include <errno.h>
+#include <sys/mman.h>
 #include <time.h>
+#include <unistd.h>
 #include <valgrind/memcheck.h>
 
 enum {
@@ -23,6 +25,14 @@ void hal_sleep(uint64_t duration_ns)
 
     while (clock_nanosleep(CLOCK_MONOTONIC, 0, &left, &left) == EINTR)
         ;
+}
+
+/* This advice fails only for a page that is not mapped. MADV_WILLNEED also does on a kernel without swap. */
+bool hal_is_mapped(uint64_t address, size_t bytes)
+{
+    size_t skew = address % (size_t)sysconf(_SC_PAGESIZE);
+
+    return !madvise((void *)(uintptr_t)(address - skew), skew + bytes, MADV_NORMAL);
 }
 
 void hal_mark_written(const void *address, size_t bytes)

@@ -74,8 +74,8 @@ static HRESULT check_buffer(const void *buffer, size_t bytes)
     if (!bytes)
         return ND_INVALID_BUFFER_SIZE;
     /* It fails if any of the pages is not mapped. */
-    return madvise((void *)((uintptr_t)buffer - slack), slack + bytes, MADV_WILLNEED) ? ND_ACCESS_VIOLATION
-                                                                                      : ND_SUCCESS;
+    return madvise((void *)((uintptr_t)buffer - slack), slack + bytes, MADV_NORMAL) ? ND_ACCESS_VIOLATION
+                                                                                    : ND_SUCCESS;
 }
 
 static HRESULT open_region(struct region *region, const void *buffer, size_t bytes, ULONG flags)

@@ -43,7 +43,7 @@ add_fuzzer(topology 1000)
 set(hal ../../drivers/hal/emulator)
 add_fuzzer(myrinet 100 SOURCES ${hal}/attach.c ${hal}/run.c ${hal}/system.c ${hal}/../common/lanai.c
            LIBRARIES gm_code gm_mcp_code myriexpress_code mx_mcp_code mapper fuzz_machine)
-foreach(function firmware_find hal_idle hal_lanai_wait lan_send madvise progress_thread_start progress_thread_stop)
+foreach(function firmware_find hal_idle hal_lanai_wait lan_send progress_thread_start progress_thread_stop)
   target_link_options(fuzz_myrinet PRIVATE LINKER:--wrap=${function})
 endforeach()
 

@@ -11,8 +11,6 @@
 #include "emu/lanai/board.h"
 #include "tests/fuzz/harness/machine.h"
 
-#include <sys/mman.h>
-
 enum kind {
     GM,
     MX,
@@ -106,11 +104,11 @@ static void load_firmware(const struct mcp *program)
 }
 
 /* MX's puts and gets reach whatever is mapped. Here that is the buffers alone. */
-int __wrap_madvise(void *address, size_t bytes, int advice)
+bool hal_is_mapped(uint64_t address, size_t bytes)
 {
-    size_t offset = (uintptr_t)address - (uintptr_t)(machine_memory() + PAGE_BYTES);
+    size_t offset = address - (uintptr_t)(machine_memory() + PAGE_BYTES);
 
-    return advice != MADV_WILLNEED || (offset <= BUFFER_BYTES && bytes <= BUFFER_BYTES - offset) ? 0 : -1;
+    return offset <= BUFFER_BYTES && bytes <= BUFFER_BYTES - offset;
 }
 
 /* There is one thread, and waiting is what lets the machine's time pass. */

@@ -98,6 +98,7 @@ int guest_doorbell(uint32_t context, uint32_t handle)
         return -EINVAL;
     }
     polls.fruitful_since_post = 0;
+    guest_look_ahead(tables, handle);
     /* A forked child's requests name its parent's memory, which the server reaches for it. */
     if (qp->process == executor->process && !guard_peek(tables, &qp->requester, struct requester)->on_wire &&
         send_express(executor, qp))

@@ -31,5 +31,8 @@ bool guest_share_copy(struct executor *executor, const struct peer *peer, enum c
                       const struct spans *local, const struct spans *remote, size_t bytes);
 void guest_help_copy(struct executor *executor);
 
+/* For each doorbell: starts fetching the memory of the QPs that are likely to be rung next. */
+void guest_look_ahead(const struct hca_tables *tables, uint32_t qp);
+
 /* Between executor.c and the rest. */
 int64_t hca_call(uint16_t op, uint32_t argument, bool one_way);

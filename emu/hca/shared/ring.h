@@ -94,6 +94,10 @@ bool ring_read_send(const struct arena *arena, const struct ring *ring, uint32_t
 bool ring_read_receive(const struct arena *arena, const struct ring *ring, uint32_t index,
                        struct receive_wqe *wqe);
 
+/* Starts fetching what posting a request at this index will touch. */
+void ring_prefetch_send(const struct arena *arena, const struct ring *ring, uint32_t index);
+void ring_prefetch_receive(const struct arena *arena, const struct ring *ring);
+
 /* For callers with no provider. One thread at a time. Return 0, -ENOMEM if it is full, or -EINVAL. */
 int ring_post_send(const struct arena *arena, const struct ring *ring, const struct send_wqe *wqe);
 int ring_post_receive(const struct arena *arena, const struct ring *ring, const struct receive_wqe *wqe);

@@ -10,6 +10,10 @@
 
 _Static_assert(sizeof(struct rxe_sge) == sizeof(struct ibv_sge), "scatter lists are copied whole");
 
+enum {
+    LINE_BYTES = 64
+};
+
 #define CONSUMER_MOVED UINT32_MAX
 
 static struct rxe_queue_buf *queue_of(const struct arena *arena, const struct ring *ring)
@@ -190,6 +194,24 @@ bool ring_read_receive(const struct arena *arena, const struct ring *ring, uint3
     wqe->sge_count = sge_count <= ring->max_sge ? sge_count : 0;
     copy_sges(wqe->sges, slot->dma.sge, wqe->sge_count);
     return sge_count <= ring->max_sge;
+}
+
+void ring_prefetch_receive(const struct arena *arena, const struct ring *ring)
+{
+    const struct rxe_queue_buf *queue = queue_of(arena, ring);
+
+    __builtin_prefetch(&queue->index_mask);
+    __builtin_prefetch(&queue->producer_index);
+    __builtin_prefetch(&queue->consumer_index);
+}
+
+void ring_prefetch_send(const struct arena *arena, const struct ring *ring, uint32_t index)
+{
+    const char *slot = slot_of(arena, ring, index);
+
+    ring_prefetch_receive(arena, ring);
+    for (size_t at = 0; at < sizeof(struct rxe_send_wqe) + sizeof(struct rxe_sge); at += LINE_BYTES)
+        __builtin_prefetch(slot + at, 1);
 }
 
 static void *free_slot(const struct arena *arena, const struct ring *ring)

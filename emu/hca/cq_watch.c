@@ -107,4 +107,20 @@ void cq_unwatch(struct hca_cq *cq)
     if (cq->watch_link.data)
         g_queue_unlink(&cq->hca->watched_cqs, &cq->watch_link);
     cq->watch_link.data = NULL;
+    mark_cq_watched(&cq->hca->tables, cq->object.handle, false);
+}
+
+/* By the bits and not the list, since a guest's request to watch may still be on its way. */
+void cqs_drain(struct hca_context *context)
+{
+    struct hca *hca = context->hca;
+
+    for (uint32_t first = 0; first < hca->cqs.used->len; first += 64) {
+        for (uint64_t bits = hca->tables.watched_cqs[first / 64]; bits; bits &= bits - 1) {
+            struct hca_cq *cq = object_find(context, OBJECT_CQ, first + (uint32_t)__builtin_ctzll(bits));
+
+            if (cq)
+                cq_ring_drain(&hca->executor, cq->shared);
+        }
+    }
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glib.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -48,11 +49,17 @@ unsigned event_pipe_withdraw(int pipe, size_t event_bytes, const void *key, size
         return 0;
     g_autofree char *events = g_malloc((size_t)waiting);
     ssize_t bytes = read(pipe, events, (size_t)waiting);
+    size_t kept_bytes = 0;
     for (size_t at = 0; bytes > 0 && at + event_bytes <= (size_t)bytes; at += event_bytes) {
-        if (memcmp(events + at, key, key_bytes) == 0)
+        if (memcmp(events + at, key, key_bytes) == 0) {
             withdrawn++;
-        else
-            event_pipe_write(pipe, events + at, event_bytes);
+        } else {
+            memmove(events + kept_bytes, events + at, event_bytes);
+            kept_bytes += event_bytes;
+        }
     }
+    /* Up to PIPE_BUF, a write is all or nothing. */
+    for (size_t at = 0, step = PIPE_BUF - PIPE_BUF % event_bytes; at < kept_bytes; at += step)
+        event_pipe_write(pipe, events + at, MIN(kept_bytes - at, step));
     return withdrawn;
 }

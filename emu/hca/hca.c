@@ -189,6 +189,7 @@ static void make_tables(struct arena *arena, uint32_t host_count)
         .atomic_locks = arena_alloc(arena, ARENA_TRUSTED, host_count * sizeof(guard_ref)),
         .qp_flags = arena_alloc(arena, ARENA_WRITABLE, QP_SLOTS * sizeof(struct qp_flags)),
         .cq_flags = arena_alloc(arena, ARENA_WRITABLE, CQ_SLOTS * sizeof(struct cq_flags)),
+        .watched_cqs = arena_alloc(arena, ARENA_WRITABLE, CQ_SLOTS / 8),
         .ah_traffic = arena_alloc(arena, ARENA_WRITABLE, AH_SLOTS * sizeof(struct ah_traffic)),
         .channel_flags = arena_alloc(arena, ARENA_WRITABLE, CHANNEL_SLOTS * sizeof(struct channel_flags)),
         .shares = arena_alloc(arena, ARENA_WRITABLE, SHARE_SLOTS * sizeof(struct share)),

@@ -148,6 +148,8 @@ int channel_writer(struct hca *hca, uint32_t id);
 
 void cq_watch(struct hca_cq *cq);
 void cq_unwatch(struct hca_cq *cq);
+/* Places the staged bytes in all of its CQs. */
+void cqs_drain(struct hca_context *context);
 
 /* regions.c. Each returns false, with the reason, if the request is not allowed. */
 

@@ -63,8 +63,7 @@ static int key_destroy(struct hca_context *context, enum object_kind kind, uint3
         return key ? -EBUSY : -EINVAL;
     withdraw(key);
     if (kind == OBJECT_REGION && key->shared->access & IBV_ACCESS_LOCAL_WRITE)
-        for (GList *link = context->objects[OBJECT_CQ].head; link; link = link->next)
-            cq_ring_drain(&context->hca->executor, ((struct hca_cq *)link->data)->shared);
+        cqs_drain(context);
     key->pd->users--;
     object_remove(&key->object, kind, NULL);
     g_free(key);

@@ -139,6 +139,27 @@ static void destroying_withdraws_unread_events(void **state)
     assert_false(is_readable(rig->b.channel->fd, 0) || is_readable(rig->b.context->async_fd, 0));
 }
 
+static void destroying_leaves_the_events_of_others_in_order(void **state)
+{
+    struct side *side = &((struct rig *)*state)->a;
+    struct ibv_qp *qps[600];
+
+    side_make_srq(side);
+    for (size_t i = 0; i < sizeof(qps) / sizeof(qps[0]); i++) {
+        side_make_qp(side, IBV_QPT_RC);
+        assert_int_equal(side_step(side, IBV_QPS_INIT), 0);
+        set_state(side, IBV_QPS_ERR);
+        qps[i] = side->qp;
+    }
+    side->qp = NULL;
+    for (size_t i = 0; i < sizeof(qps) / sizeof(qps[0]); i += 2) {
+        assert_int_equal(ibv_destroy_qp(qps[i + 1]), 0);
+        assert_ptr_equal(expect_event(side, IBV_EVENT_QP_LAST_WQE_REACHED).element.qp, qps[i]);
+        assert_int_equal(ibv_destroy_qp(qps[i]), 0);
+    }
+    assert_false(is_readable(side->context->async_fd, 0));
+}
+
 static void an_overrun_fails_the_cq_and_then_its_qps(void **state)
 {
     struct rig *rig = *state;
@@ -378,6 +399,7 @@ int run_queue_tests(void)
         RIG_TEST(arming_gives_one_event_for_what_comes_after),
         RIG_TEST(solicited_only_waits_for_a_solicited_message_or_an_error),
         RIG_TEST(destroying_withdraws_unread_events),
+        RIG_TEST(destroying_leaves_the_events_of_others_in_order),
         RIG_TEST(an_overrun_fails_the_cq_and_then_its_qps),
         RIG_TEST(resizing_keeps_the_completions),
         RIG_TEST(many_unpolled_messages_all_arrive),

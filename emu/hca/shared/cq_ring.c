@@ -72,6 +72,7 @@ static enum txn_result write_entry(struct executor *executor, struct cq_producer
     if (executor->doomed)
         return TXN_RETRY;
     if (!producer->watched && executor->id != HOLDER_SERVER) {
+        mark_cq_watched(&executor->tables, pending->cq, true);
         executor->ops->watch(executor, pending->cq);
         producer->watched = true;
     }

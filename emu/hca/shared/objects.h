@@ -232,7 +232,7 @@ struct share {
 /* Offsets, under ARENA_ROOT_HCA. */
 struct hca_root {
     uint64_t qps, cqs, srqs, keys, ahs, atomic_locks;
-    uint64_t qp_flags, cq_flags, ah_traffic, channel_flags, shares;
+    uint64_t qp_flags, cq_flags, watched_cqs, ah_traffic, channel_flags, shares;
 };
 
 struct hca_tables {
@@ -246,6 +246,8 @@ struct hca_tables {
     guard_ref *atomic_locks; /* By host, since its processes may share memory. */
     struct qp_flags *qp_flags;
     struct cq_flags *cq_flags;
+    /* A bit for each CQ, set at least while its producer is `watched`. Only those can hold staged bytes. */
+    _Atomic uint64_t *watched_cqs;
     struct ah_traffic *ah_traffic;
     struct channel_flags *channel_flags;
     struct share *shares;
@@ -266,6 +268,7 @@ static inline struct hca_tables hca_tables(const struct arena *arena)
         arena_at(arena, root->atomic_locks),
         arena_at(arena, root->qp_flags),
         arena_at(arena, root->cq_flags),
+        arena_at(arena, root->watched_cqs),
         arena_at(arena, root->ah_traffic),
         arena_at(arena, root->channel_flags),
         arena_at(arena, root->shares),
@@ -277,6 +280,14 @@ static inline struct qp *qp_find(const struct hca_tables *tables, uint32_t qpn)
     struct qp *qp = &tables->qps[qpn % QP_SLOTS];
 
     return qpn && qp->qpn == qpn ? qp : NULL;
+}
+
+static inline void mark_cq_watched(const struct hca_tables *tables, uint32_t slot, bool watched)
+{
+    if (watched)
+        tables->watched_cqs[slot / 64] |= UINT64_C(1) << slot % 64;
+    else
+        tables->watched_cqs[slot / 64] &= ~(UINT64_C(1) << slot % 64);
 }
 
 static inline const struct ring *qp_receive_ring(const struct hca_tables *tables, const struct qp *qp)

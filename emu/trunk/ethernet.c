@@ -16,6 +16,7 @@ struct peer {
     struct stream stream; /* Has rings while the channel is open. */
     uint32_t own_session, session;
     uint8_t mac[6];
+    size_t max_frame_bytes; /* What both ports take. */
     uint64_t heard_ns;
     bool has_news, owes_greeting;
 };
@@ -50,7 +51,7 @@ static void send_segment(struct ethernet *ethernet, const struct segment *segmen
 static void transmit(struct ethernet *ethernet, unsigned part)
 {
     struct peer *peer = &ethernet->peers[part];
-    size_t max_bytes = ethernet->poller.facts.max_frame_bytes - SEGMENT_HEADER_BYTES;
+    const struct dpdk_port_facts *facts = &ethernet->poller.facts;
 
     if (part == ethernet->trunk->options->part || (!peer->stream.out && !peer->owes_greeting))
         return;
@@ -58,13 +59,16 @@ static void transmit(struct ethernet *ethernet, unsigned part)
     struct segment segment = {.from_part = (uint8_t)ethernet->trunk->options->part,
                               .to_part = (uint8_t)part,
                               .from_session = peer->own_session,
-                              .to_session = peer->session};
+                              .to_session = peer->session,
+                              .max_frame_bytes = (uint16_t)facts->max_jumbo_bytes,
+                              .trusts_wire = facts->is_memory};
     memcpy(segment.destination, peer->mac, sizeof(peer->mac));
-    memcpy(segment.source, ethernet->poller.facts.mac, sizeof(segment.source));
+    memcpy(segment.source, facts->mac, sizeof(segment.source));
     if (peer->stream.out) {
         peer->stream.out->header->reader_awake = 0;
         peer->stream.owes_answer |= peer->owes_greeting;
-        while (stream_next(&peer->stream, max_bytes, ethernet->now_ns, &segment))
+        while (stream_next(&peer->stream, peer->max_frame_bytes - SEGMENT_HEADER_BYTES, ethernet->now_ns,
+                           &segment))
             send_segment(ethernet, &segment);
     } else {
         send_segment(ethernet, &segment);
@@ -91,7 +95,8 @@ static void take_frame(void *context, const uint8_t *frame, size_t length)
     struct segment segment;
 
     if (!segment_decode(frame, length, &segment) || segment.to_part != options->part ||
-        segment.from_part >= options->part_count || segment.from_part == options->part)
+        segment.from_part >= options->part_count || segment.from_part == options->part ||
+        segment.max_frame_bytes < SEGMENT_MIN_FRAME_BYTES)
         return;
 
     struct peer *peer = &ethernet->peers[segment.from_part];
@@ -100,6 +105,7 @@ static void take_frame(void *context, const uint8_t *frame, size_t length)
             close_peer(ethernet, segment.from_part);
         peer->session = segment.from_session;
         peer->owes_greeting = true;
+        peer->max_frame_bytes = MIN(segment.max_frame_bytes, ethernet->poller.facts.max_jumbo_bytes);
         memcpy(peer->mac, segment.source, sizeof(peer->mac));
     }
     if (segment.to_session != peer->own_session)

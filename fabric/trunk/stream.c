@@ -18,8 +18,9 @@ enum {
 
 static uint32_t checksum(const uint8_t *frame, const struct segment *segment)
 {
-    return crc32_iscsi((uint8_t *)frame + CHECKED_FROM,
-                       (int)(SEGMENT_HEADER_BYTES - CHECKED_FROM + segment->length), ~0U);
+    size_t end = SEGMENT_HEADER_BYTES + (segment->trusts_wire ? 0 : segment->length);
+
+    return crc32_iscsi((uint8_t *)frame + CHECKED_FROM, (int)(end - CHECKED_FROM), ~0U);
 }
 
 void segment_encode(const struct segment *segment, uint8_t *frame)
@@ -33,7 +34,8 @@ void segment_encode(const struct segment *segment, uint8_t *frame)
     *at++ = segment->to_part;
     at = store_be(store_be(at, segment->from_session, 4), segment->to_session, 4);
     at = store_be(store_be(at, segment->offset, 8), segment->acknowledged, 8);
-    store_be(store_be(at, segment->length, 2), segment->gap, 2);
+    at = store_be(store_be(at, segment->length, 2), segment->gap, 2);
+    store_be(store_be(at, segment->max_frame_bytes, 2), segment->trusts_wire, 2);
     if (segment->length)
         memcpy(frame + SEGMENT_HEADER_BYTES, segment->bytes, segment->length);
     store_be(frame + CRC_AT, checksum(frame, segment), 4);
@@ -54,6 +56,8 @@ bool segment_decode(const uint8_t *frame, size_t length, struct segment *segment
         .acknowledged = load_be(at + 18, 8),
         .length = load_be(at + 26, 2),
         .gap = load_be(at + 28, 2) != 0,
+        .max_frame_bytes = (uint16_t)load_be(at + 30, 2),
+        .trusts_wire = load_be(at + 32, 2) != 0,
         .bytes = frame + SEGMENT_HEADER_BYTES,
     };
     memcpy(segment->destination, frame, 6);

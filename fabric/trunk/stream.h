@@ -7,8 +7,9 @@
 #include "fabric/trunk/ring.h"
 
 enum {
-    SEGMENT_HEADER_BYTES = 48,  /* With Ethernet's. */
+    SEGMENT_HEADER_BYTES = 52,  /* With Ethernet's. */
     SEGMENT_ETHERTYPE = 0x88b5, /* IEEE 802's first for local experiments. */
+    SEGMENT_MIN_FRAME_BYTES = 64,
 };
 
 /* One frame. Each end names its life with a session, which is never 0. */
@@ -16,9 +17,11 @@ struct segment {
     uint8_t destination[6], source[6];
     uint8_t from_part, to_part;
     uint32_t from_session, to_session;
-    uint64_t offset;       /* Of `bytes`. */
-    uint64_t acknowledged; /* The sender has all before this. */
-    bool gap;              /* It has also seen later bytes, and dropped them. */
+    uint16_t max_frame_bytes; /* The most that the sender's port takes. */
+    bool trusts_wire;         /* Then the checksum covers the header alone. */
+    uint64_t offset;          /* Of `bytes`. */
+    uint64_t acknowledged;    /* The sender has all before this. */
+    bool gap;                 /* It has also seen later bytes, and dropped them. */
     const uint8_t *bytes;
     size_t length;
 };

@@ -20,7 +20,7 @@ if [[ $CARRIER == af_packet ]]; then
         at_exit "kill $!"
         eventually has_own_network $!
     done
-    nsenter --net -t "${HOLDERS[0]}" ip link add wire mtu 1000 type veth peer wire mtu 1000 netns "${HOLDERS[1]}"
+    nsenter --net -t "${HOLDERS[0]}" ip link add wire mtu 1000 type veth peer wire mtu 1400 netns "${HOLDERS[1]}"
     for holder in "${HOLDERS[@]}"; do
         nsenter --net -t "$holder" sh -c 'ip link set lo up && ip link set wire up'
     done

@@ -14,6 +14,7 @@ enum {
     QUEUE_FRAMES = 512,
     POOL_FRAMES = 2047,
     POOL_CACHE_FRAMES = 128,
+    MEMIF_BUFFER_BYTES = 8192,
     EVENTS_TURN_US = 100,
 };
 
@@ -79,6 +80,13 @@ static uint16_t find_mtu(const struct rte_eth_dev_info *info)
     return MIN(mtu, RTE_ETHER_MTU);
 }
 
+/* A memif has no MTU. But a frame must fit one of its buffers, as DPDK's driver mishandles a chain of them.
+ */
+static size_t memif_buffer_bytes(const char *device)
+{
+    return MIN(strtoul(strstr(device, "bsize=") + strlen("bsize="), NULL, 10), MEMIF_BUFFER_BYTES);
+}
+
 static int set_up(const char *device, struct dpdk_port_facts *facts)
 {
     struct rte_eth_dev_info info;
@@ -88,8 +96,9 @@ static int set_up(const char *device, struct dpdk_port_facts *facts)
     port.id = rte_eth_find_next(0);
     if (port.id == RTE_MAX_ETHPORTS)
         return -ENODEV;
-    port.pool = rte_pktmbuf_pool_create("frames", POOL_FRAMES, POOL_CACHE_FRAMES, 0,
-                                        RTE_MBUF_DEFAULT_BUF_SIZE, SOCKET_ID_ANY);
+    port.pool = rte_pktmbuf_pool_create(
+        "frames", POOL_FRAMES, POOL_CACHE_FRAMES, 0,
+        port.is_memif ? RTE_PKTMBUF_HEADROOM + MEMIF_BUFFER_BYTES : RTE_MBUF_DEFAULT_BUF_SIZE, SOCKET_ID_ANY);
     if (!port.pool)
         return -rte_errno;
     if ((result = rte_eth_dev_info_get(port.id, &info)) || (result = rte_eth_macaddr_get(port.id, &mac)) ||
@@ -99,11 +108,12 @@ static int set_up(const char *device, struct dpdk_port_facts *facts)
         (result = rte_eth_tx_queue_setup(port.id, 0, QUEUE_FRAMES, (unsigned)SOCKET_ID_ANY, NULL)))
         return result;
     memcpy(facts->mac, &mac, sizeof(facts->mac));
-    facts->max_frame_bytes = RTE_ETHER_HDR_LEN + find_mtu(&info);
+    facts->max_jumbo_bytes = port.is_memif ? memif_buffer_bytes(device) : RTE_ETHER_HDR_LEN + find_mtu(&info);
+    facts->max_frame_bytes = MIN(facts->max_jumbo_bytes, RTE_ETHER_HDR_LEN + RTE_ETHER_MTU);
+    facts->is_memory = port.is_memif;
 
     sem_init(&port.events_held, 0, 0);
     sem_init(&port.events_released, 0, 0);
-    port.is_memif = strcmp(info.driver_name, "net_memif") == 0;
     /* Such a port starts only when its server is there, which may be later. */
     port.is_memif_client = port.is_memif && !strstr(device, "role=server");
     result = rte_eth_dev_start(port.id);
@@ -113,7 +123,7 @@ static int set_up(const char *device, struct dpdk_port_facts *facts)
 
 static const char *usual_remedy(const char *device)
 {
-    if (g_str_has_prefix(device, "net_memif"))
+    if (port.is_memif)
         return "give one end role=server, and both a socket=PATH that no other server has";
     if (g_str_has_prefix(device, "net_af_packet"))
         return "it needs iface=NAME of an interface that is up, and root or CAP_NET_RAW";
@@ -124,10 +134,15 @@ static const char *usual_remedy(const char *device)
 
 static bool port_open(const char *device, const char *folder, struct dpdk_port_facts *facts)
 {
-    int result = start_eal(device, folder);
+    port.is_memif = g_str_has_prefix(device, "net_memif");
+
+    g_autofree char *whole = port.is_memif && !strstr(device, "bsize=")
+                                 ? g_strdup_printf("%s,bsize=%d", device, MEMIF_BUFFER_BYTES)
+                                 : g_strdup(device);
+    int result = start_eal(whole, folder);
 
     if (!result)
-        result = set_up(device, facts);
+        result = set_up(whole, facts);
     if (result)
         g_snprintf(facts->reason, sizeof(facts->reason), "cannot open the DPDK port %s: %s (%s)", device,
                    port.log[0] ? port.log : rte_strerror(-result), usual_remedy(device));

@@ -17,6 +17,8 @@ enum {
 struct dpdk_port_facts {
     uint8_t mac[6];
     size_t max_frame_bytes; /* Without the frame check sequence. */
+    size_t max_jumbo_bytes; /* The same or more, for a peer that is known to take as much. */
+    bool is_memory;         /* No wire can damage a frame. */
     char reason[512];       /* Why it could not be opened, in DPDK's words, and the usual remedy. */
 };
 

@@ -86,9 +86,12 @@ void cq_repair_events(struct hca_cq *cq)
         cq_notify(cq);
 }
 
-static uint32_t ring_bytes_for(uint32_t depth)
+/* Built-in traffic has a CQ on every host, and no bytes to stage. */
+static uint32_t ring_bytes_for(const struct hca_cq *cq, uint32_t depth)
 {
-    return 1U << g_bit_storage((gulong)depth * CQ_ENTRY_BYTES + STAGE_TOTAL_BYTES - 1);
+    gulong stage_bytes = cq->object.process ? STAGE_TOTAL_BYTES : 0;
+
+    return 1U << g_bit_storage((gulong)depth * CQ_ENTRY_BYTES + stage_bytes - 1);
 }
 
 /* The caller holds the producer's guard, or has just taken it from its holder. */
@@ -188,7 +191,7 @@ int hca_create_cq(struct hca_context *context, const struct cq_spec *spec, uint3
     /* Guests write to the pipe too, and cannot grow it. Each CQ may have a few events unread. */
     if (cq->channel)
         event_pipe_reserve(cq->channel->pipe, 4 * sizeof(struct cq_token) * ++cq->channel->references);
-    int error = move_ring(cq, ARENA_WRITABLE, ring_bytes_for(spec->depth), 0);
+    int error = move_ring(cq, ARENA_WRITABLE, ring_bytes_for(cq, spec->depth), 0);
     if (error)
         hca_destroy_cq(context, *handle, NULL);
     return error;
@@ -217,7 +220,7 @@ int hca_resize_cq(struct hca_context *context, uint32_t handle, uint32_t depth)
     int error = producer->pushed - consumer->taken > depth ? -EINVAL : 0;
     /* Staged bytes may have taken all the room that the old depth left over. */
     uint64_t used_bytes = MIN(producer->tail - consumer->head, cq->shared->ring_bytes);
-    uint32_t ring_bytes = ring_bytes_for(depth + (uint32_t)(used_bytes / CQ_ENTRY_BYTES));
+    uint32_t ring_bytes = ring_bytes_for(cq, depth + (uint32_t)(used_bytes / CQ_ENTRY_BYTES));
     if (!error && depth > cq->shared->depth && ring_bytes > cq->shared->ring_bytes)
         error = move_ring(cq, ARENA_WRITABLE, ring_bytes, producer->tail);
     if (!error)

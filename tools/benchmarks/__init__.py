@@ -90,7 +90,7 @@ def output(*command: Word, env: Mapping[str, str] | None = None, cwd: Path | Non
         except subprocess.TimeoutExpired:
             raise Failed(f"{command[0]} took more than {timeout_s:g} s") from None
     if process.returncode:
-        raise Failed(f"status {process.returncode} from {' '.join(map(str, command))}:\n{text[-2000:]}")
+        raise Failed(f"status {process.returncode} from {' '.join(map(str, command))[:500]}:\n{text[-2000:]}")
     return text
 
 
@@ -99,6 +99,14 @@ def seconds(*command: Word, env: Mapping[str, str] | None = None, cwd: Path | No
     start = time.perf_counter()
     output(*command, env=env, cwd=cwd, timeout_s=timeout_s)
     return time.perf_counter() - start
+
+
+def timed(*command: Word, cwd: Path) -> tuple[str, float, float]:
+    """Its output, its seconds and its peak memory in MB."""
+    need("/usr/bin/time")
+    start = time.perf_counter()
+    text = output("/usr/bin/time", "-o", "peak", "-f", "%M", *command, cwd=cwd)
+    return text, time.perf_counter() - start, int((cwd / "peak").read_text()) / 1e3
 
 
 def number(pattern: str, text: str) -> float:

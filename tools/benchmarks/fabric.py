@@ -7,10 +7,9 @@ import json
 import os
 import random
 import tempfile
-import time
 from pathlib import Path
 
-from . import SOURCE, Benchmark, Failed, Word, need, number, output, qperf
+from . import SOURCE, Benchmark, Failed, Word, need, number, output, qperf, timed
 
 HOSTS, FLOW_BYTES = 1024, 2 << 20
 SHARED_PERMUTATION = SOURCE.parent / "shared" / "data" / "permutation-1024.txt"
@@ -23,14 +22,6 @@ def permutation() -> list[tuple[int, int]]:
         return list(zip(hosts[::2], hosts[1::2]))
     order = random.Random(1).sample(range(HOSTS), HOSTS)
     return list(zip(order, order[1:] + order[:1]))
-
-
-def timed(*command: Word, cwd: Path) -> tuple[str, float, float]:
-    """Its output, its seconds and its peak memory in MB."""
-    need("/usr/bin/time")
-    start = time.perf_counter()
-    text = output("/usr/bin/time", "-o", "peak", "-f", "%M", *command, cwd=cwd)
-    return text, time.perf_counter() - start, int((cwd / "peak").read_text()) / 1e3
 
 
 def traffic(topology: str, flows: list[tuple[int, int]] | None) -> tuple[float, float, int]:

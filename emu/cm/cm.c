@@ -89,6 +89,34 @@ void cm_explain(struct cm *cm, uint32_t host, const char *format, ...)
     journal_add(cm->emu->journal, JOURNAL_DROP, host, 0, "%s rdma_cm: %s", cm->hosts->hosts[host].name, text);
 }
 
+GArray *cm_list_ids(struct cm *cm, uint32_t node)
+{
+    static const uint8_t linux_states[] = {
+        [ID_ADDRESS_QUERY] = 1,  [ID_ADDRESS_RESOLVED] = 2, [ID_ROUTE_QUERY] = 3,
+        [ID_ROUTE_RESOLVED] = 4, [ID_CONNECT] = 5,          [ID_DISCONNECT] = 6,
+        [ID_ADDRESS_BOUND] = 7,  [ID_LISTEN] = 8,           [ID_DEVICE_REMOVED] = 9,
+    };
+    GArray *entries = g_array_new(false, false, sizeof(struct cm_entry));
+
+    for (unsigned handle = 0; handle < cm->ids->len; handle++) {
+        const struct cm_id *id = cm->ids->pdata[handle];
+        const struct port_info *port = id && id->port != IB_NONE ? cm_port(cm, id->port) : NULL;
+
+        if (port ? port->node == node
+                 : id && id->state == ID_LISTEN && id->host == cm->emu->topology->nodes[node].host) {
+            struct cm_entry entry = {handle,
+                                     id->channel->file->process->pid,
+                                     id->port_space,
+                                     port ? port->number : 0,
+                                     linux_states[id->state],
+                                     id->route.source,
+                                     id->route.destination};
+            g_array_append_val(entries, entry);
+        }
+    }
+    return entries;
+}
+
 static void on_port_changed(struct fabric_observer *observer, uint32_t port, unsigned changes)
 {
     struct cm *cm = container_of(observer, struct cm, observer);

@@ -246,7 +246,8 @@ struct hca_context *hca_open(struct hca *hca, uint32_t node)
 {
     struct hca_context *context = g_new(struct hca_context, 1);
 
-    *context = (struct hca_context){hca, NULL, ++hca->last_context_id, node, -1, .link.data = context};
+    *context =
+        (struct hca_context){hca, NULL, ++hca->last_context_id, node, .events = -1, .link.data = context};
     g_queue_push_tail_link(&hca->contexts, &context->link);
     guard_ref *atomic_lock = &hca->tables.atomic_locks[context_host(context)];
     if (!*atomic_lock)
@@ -257,6 +258,8 @@ struct hca_context *hca_open(struct hca *hca, uint32_t node)
 void hca_set_caller(struct hca_context *context, struct process *process)
 {
     context->caller = process;
+    if (process && !context->first_pid)
+        context->first_pid = process->pid;
 }
 
 static int destroy(struct hca_context *context, enum object_kind kind, struct object *object)

@@ -102,6 +102,27 @@ int hca_destroy_qp(struct hca_context *context, uint32_t handle, struct events_r
 int hca_attach_multicast(struct hca_context *context, uint32_t handle, const uint8_t gid[16], uint16_t lid);
 int hca_detach_multicast(struct hca_context *context, uint32_t handle, const uint8_t gid[16], uint16_t lid);
 
+enum object_kind {
+    OBJECT_QP,
+    OBJECT_AH,
+    OBJECT_WINDOW,
+    OBJECT_SRQ,
+    OBJECT_CQ,
+    OBJECT_REGION,
+    OBJECT_PD,
+    OBJECT_KINDS
+};
+
+struct object_entry {
+    struct hca_context *context;
+    uint32_t handle, users;
+    pid_t pid; /* Of its maker, or 0 for built-in traffic. */
+};
+
+/* Each returns a struct object_entry for all such on the adapter. A context's handle is its id. */
+GArray *hca_list_objects(const struct hca *hca, uint32_t node, enum object_kind kind);
+GArray *hca_list_contexts(const struct hca *hca, uint32_t node);
+
 struct qp_census {
     uint32_t all, failed;
 };

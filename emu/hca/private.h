@@ -8,17 +8,6 @@
 #include "emu/hca/slots.h"
 #include "emu/server/service.h"
 
-enum object_kind {
-    OBJECT_QP,
-    OBJECT_AH,
-    OBJECT_WINDOW,
-    OBJECT_SRQ,
-    OBJECT_CQ,
-    OBJECT_REGION,
-    OBJECT_PD,
-    OBJECT_KINDS
-};
-
 /* Comes first in each object. */
 struct object {
     struct hca_context *context;
@@ -34,7 +23,8 @@ struct hca_context {
     struct hca *hca;
     struct process *caller; /* Only during a call. */
     uint32_t id, node;
-    int events; /* The pipe, or -1. */
+    pid_t first_pid; /* Of its first caller. */
+    int events;      /* The pipe, or -1. */
     GQueue objects[OBJECT_KINDS];
     GQueue destroyed_ahs;          /* Their slots, which queued datagrams may still name. */
     unsigned destroyed_ahs_in_use; /* At the last look. */

@@ -59,20 +59,6 @@ void qp_raise(struct hca_qp *qp, enum ibv_event_type type, const char *cause)
     journal_name_qp(journal, first, qp->shared->qpn);
 }
 
-void hca_count_qps(const struct hca *hca, struct qp_census *by_port)
-{
-    for (uint32_t slot = 0; slot < hca->qps.used->len; slot++) {
-        const struct hca_qp *qp = slots_get(&hca->qps, slot);
-
-        if (!qp)
-            continue;
-        /* It has no port until it leaves Reset. */
-        uint32_t port = hca_port(qp->object.context, MAX(qp->attr.port_num, 1));
-        by_port[port].all++;
-        by_port[port].failed += qp->shared->state == IBV_QPS_ERR || qp->shared->state == IBV_QPS_SQE;
-    }
-}
-
 void qp_lock(struct hca_qp *qp, struct requester **requester, struct responder **responder)
 {
     struct executor *executor = &qp->hca->executor;

@@ -1,4 +1,4 @@
-/* NETLINK_RDMA. Resources are not listed. */
+/* NETLINK_RDMA. There are no statistics. */
 #include "emu/kernel/netlink.h"
 
 #include "emu/kernel/hosts.h"
@@ -29,10 +29,10 @@ struct exchange {
     struct nlattr *attributes[RDMA_NLDEV_ATTR_MAX];
 };
 
-static struct nl_msg *begin_about(const struct exchange *exchange, uint32_t adapter)
+struct nl_msg *netlink_begin_about(const struct emu *emu, const struct request *request, uint32_t adapter)
 {
-    struct nl_msg *answer = netlink_begin(exchange->request, exchange->question->nlmsg_type);
-    uint32_t index = exchange->emu->topology->nodes[adapter].adapter;
+    struct nl_msg *answer = netlink_begin(request, netlink_question(request)->nlmsg_type);
+    uint32_t index = emu->topology->nodes[adapter].adapter;
     g_autofree char *name = g_strdup_printf("mlx5_%u", index);
 
     nla_put_u32(answer, RDMA_NLDEV_ATTR_DEV_INDEX, index);
@@ -43,7 +43,7 @@ static struct nl_msg *begin_about(const struct exchange *exchange, uint32_t adap
 static void describe_device(struct exchange *exchange, uint32_t adapter)
 {
     const struct node_info *node = fabric_node(&exchange->emu->arena, adapter);
-    struct nl_msg *answer = begin_about(exchange, adapter);
+    struct nl_msg *answer = netlink_begin_about(exchange->emu, exchange->request, adapter);
 
     nla_put_u32(answer, RDMA_NLDEV_ATTR_PORT_INDEX, node->port_count);
     nla_put_u64(answer, RDMA_NLDEV_ATTR_CAP_FLAGS, ADAPTER_CAPABILITIES);
@@ -65,17 +65,23 @@ static uint32_t find_adapter(const struct exchange *exchange, uint32_t index)
                : TOPO_NONE;
 }
 
-static int get_devices(struct exchange *exchange)
+static void count_resources(struct exchange *exchange, uint32_t adapter)
+{
+    netlink_count_resources(exchange->emu, exchange->request, adapter);
+}
+
+static int get_devices(struct exchange *exchange,
+                       void (*describe)(struct exchange *exchange, uint32_t adapter))
 {
     if (!exchange->dump) {
         if (exchange->adapter == TOPO_NONE)
             return -EINVAL;
-        describe_device(exchange, exchange->adapter);
+        describe(exchange, exchange->adapter);
         return 0;
     }
     for (uint32_t index = 0; index < exchange->emu->topology->hosts[exchange->host].adapter_count; index++)
         if (find_adapter(exchange, index) != TOPO_NONE)
-            describe_device(exchange, find_adapter(exchange, index));
+            describe(exchange, find_adapter(exchange, index));
     return 0;
 }
 
@@ -90,7 +96,7 @@ static void describe_port(struct exchange *exchange, uint32_t number)
     const struct port_info *port = fabric_port(&exchange->emu->arena, fabric_port_of(exchange, number));
     const struct host_interface *interface =
         host_interface_by_port(hosts, exchange->host, fabric_port_of(exchange, number));
-    struct nl_msg *answer = begin_about(exchange, exchange->adapter);
+    struct nl_msg *answer = netlink_begin_about(exchange->emu, exchange->request, exchange->adapter);
     struct netdev netdev;
 
     nla_put_u32(answer, RDMA_NLDEV_ATTR_PORT_INDEX, number);
@@ -213,7 +219,9 @@ static int answer_question(struct exchange *exchange)
         return error;
     switch (RDMA_NL_GET_OP(type)) {
     case RDMA_NLDEV_CMD_GET:
-        return get_devices(exchange);
+        return get_devices(exchange, describe_device);
+    case RDMA_NLDEV_CMD_RES_GET:
+        return get_devices(exchange, count_resources);
     case RDMA_NLDEV_CMD_PORT_GET:
         return get_ports(exchange);
     case RDMA_NLDEV_CMD_GET_CHARDEV:
@@ -228,7 +236,8 @@ static int answer_question(struct exchange *exchange)
     case RDMA_NLDEV_CMD_STAT_DEL:
         return -EPERM;
     default:
-        return -EOPNOTSUPP;
+        return netlink_list_resources(exchange->emu, exchange->request, exchange->adapter,
+                                      exchange->port_number);
     }
 }
 

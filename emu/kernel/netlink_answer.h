@@ -27,3 +27,10 @@ int netlink_serve(const struct emu *emu, struct request *request,
 
 /* NETLINK_ROUTE: the host's links, addresses, routes and neighbours, which cannot be changed. */
 int route_netlink(const struct emu *emu, struct request *request);
+
+/* NETLINK_RDMA: an answer that starts with the adapter's index and name. */
+struct nl_msg *netlink_begin_about(const struct emu *emu, const struct request *request, uint32_t adapter);
+void netlink_count_resources(const struct emu *emu, struct request *request, uint32_t adapter);
+/* -EOPNOTSUPP if the question is for no list of resources. Port number 0 stands for all. */
+int netlink_list_resources(const struct emu *emu, struct request *request, uint32_t adapter,
+                           uint32_t port_number);

@@ -21,3 +21,20 @@ expect_match 'copy-on-fork on'
 
 expect_status 1 fauxband run -- rdma dev set mlx5_0 name other
 expect_match 'Operation not permitted'
+
+# Two servers wait on node0, and node1 sees nothing of them.
+# shellcheck disable=SC2016
+run fauxband run -- rping -s ::: @node0 ibv_srq_pingpong -q 100 ::: @node0 sh -ec '
+    fauxband on node1 rdma res
+    rdma res
+    for kind in pd cq qp cm_id mr ctx srq; do rdma res show $kind | sed "s/^/$kind /"; done
+    rdma res show qp link mlx5_0/1 lqpn 20 | sed "s/^/one /"'
+expect_no_match 'error' err
+expect_match ': pd 0 cq 0 qp 0 cm_id 0 mr 0 ctx 0 srq 0'
+expect_match ': pd 1 cq 1 qp 100 cm_id 1 mr 1 ctx [12] srq 1'
+expect_equal "$(grep -c ': qp link mlx5_0/1 lqpn .* type RC state INIT .* comm ibv_srq' out)" 100
+expect_equal "$(grep -c ': one link mlx5_0/1 lqpn ' out)" 1
+expect_match ': cq dev mlx5_0 cqn 1 cqe 600 users 200 '
+expect_match ': cm_id .* state LISTEN ps TCP .* comm rping src-addr 0.0.0.0:7174'
+expect_match ': mr .* mrlen 4096 pdn 1 '
+expect_match ': srq .* type BASIC pdn 1 '

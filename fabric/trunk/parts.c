@@ -27,10 +27,12 @@ static bool place_named(struct cut *cut, const char *pattern, unsigned part, GEr
 {
     const struct topology *topology = cut->topology;
     uint32_t exact = topology_find_node(topology, pattern);
+    g_autofree char *valid = g_utf8_make_valid(pattern, -1);
+    g_autoptr(GPatternSpec) glob = g_pattern_spec_new(valid);
     bool found = false;
 
     for (uint32_t node = 0; node < topology->node_count; node++) {
-        if (node != exact && !g_pattern_match_simple(pattern, topology->nodes[node].name))
+        if (node != exact && !g_pattern_spec_match_string(glob, topology->nodes[node].name))
             continue;
         if (cut->parts[node] != UNPLACED && cut->parts[node] != (int)part)
             return input_error(error, "--part: %s is in parts %d and %u", topology->nodes[node].name,

@@ -168,4 +168,5 @@ void fuzz_examples(void)
     example_text(PATTERN, "# Flows\nnode0 node1\nnode2\tnode5 64KiB\n");
     example_text(CATALOGUE, "# Providers\r\n/lib/one.so\r\n\n /lib/two.so \r/lib/three.so");
     example_text(PARTS, "1leaf0,node1*\nspine?,node5");
+    example_text(PARTS, "1*not UTF-8 \xe5");
 }

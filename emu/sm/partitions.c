@@ -322,7 +322,7 @@ static bool parse_rules(struct parser *parser, const char *text)
     return true;
 }
 
-struct partitions *partitions_parse(const struct text_file *file, GError **error)
+struct partitions *partitions_parse(struct text_file *file, GError **error)
 {
     struct partitions *partitions = g_new(struct partitions, 1);
     g_autoptr(GHashTable) by_pkey = g_hash_table_new(NULL, NULL);
@@ -335,10 +335,8 @@ struct partitions *partitions_parse(const struct text_file *file, GError **error
     struct partition *standard = define_partition(&parser, PKEY_DEFAULT, "Default");
     for (size_t kind = 0; kind < G_N_ELEMENTS(standard->of_kind); kind++)
         standard->of_kind[kind].order = 1;
-    /* Rules pasted from a web page have no-break spaces. */
-    g_autoptr(GString) text = g_string_new(file->text);
-    g_string_replace(text, "\u00a0", " ", 0);
-    if (parse_rules(&parser, text->str)) {
+    text_file_replace_no_break_spaces(file);
+    if (parse_rules(&parser, file->text)) {
         standard->of_manager = (struct membership){UINT_MAX, true};
         return partitions;
     }

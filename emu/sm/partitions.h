@@ -33,7 +33,8 @@ struct partitions {
 
 /* With no `path`, all ports are full members of the default partition, which has IPoIB. */
 struct partitions *partitions_load(const char *path, GError **error);
-struct partitions *partitions_parse(const struct text_file *file, GError **error);
+/* Uses up the file's text. */
+struct partitions *partitions_parse(struct text_file *file, GError **error);
 void partitions_free(struct partitions *partitions);
 
 /* Fills in up to `capacity` of an end port's P_Keys, and returns how many it should have. */

@@ -123,6 +123,23 @@ void text_file_clear(struct text_file *file)
     *file = (struct text_file){0};
 }
 
+void text_file_replace_no_break_spaces(struct text_file *file)
+{
+    static const char no_break_space[] = NO_BREAK_SPACE;
+    char *to = strstr(file->text, no_break_space);
+
+    if (!to)
+        return;
+    for (const char *from = to; *from; from++) {
+        bool found = from[0] == no_break_space[0] && from[1] == no_break_space[1];
+
+        from += found;
+        *to++ = found ? ' ' : *from;
+    }
+    *to = '\0';
+    file->bytes = (size_t)(to - file->text);
+}
+
 char *text_file_next_line(struct text_file *file)
 {
     if (file->next >= file->bytes)
@@ -144,8 +161,9 @@ void text_file_set_error(const struct text_file *file, unsigned line, GError **e
     va_list arguments;
 
     va_start(arguments, format);
-    g_autofree char *message = g_strdup_vprintf(format, arguments);
+    g_autofree char *formatted = g_strdup_vprintf(format, arguments);
     va_end(arguments);
+    g_autofree char *message = g_utf8_make_valid(formatted, -1);
 
     /* It may quote the file, which must neither flood a terminal nor send it commands. */
     if (g_utf8_strlen(message, -1) > MESSAGE_MAX_CHARACTERS)

@@ -20,6 +20,10 @@ bool text_file_from_bytes(struct text_file *file, const char *name, const void *
                           GError **error);
 void text_file_clear(struct text_file *file);
 
+/* Text that was pasted from a mail or a web page has them for blanks. */
+#define NO_BREAK_SPACE "\xc2\xa0"
+void text_file_replace_no_break_spaces(struct text_file *file);
+
 /* Cuts the next line out of `text`, less its trailing blanks; NULL at the end. The caller may change it. */
 char *text_file_next_line(struct text_file *file);
 

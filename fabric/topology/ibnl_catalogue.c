@@ -77,6 +77,7 @@ static void index_file(GHashTable *paths, const char *path)
 
     if (!g_file_test(path, G_FILE_TEST_IS_REGULAR) || !text_file_read(&text, path, IBNL_MAX_FILE_BYTES, NULL))
         return;
+    text_file_replace_no_break_spaces(&text);
     for (char *at; (at = text_file_next_line(&text));) {
         if (!scan_literal(&at, "TOPSYSTEM"))
             continue;
@@ -105,7 +106,21 @@ static void index_folder(GHashTable *paths, const char *folder)
     for (; *folder; folder++)
         g_string_append_printf(pattern, "%s%c", strchr("*?[]{}\\", *folder) ? "\\" : "", *folder);
     if (pattern->len)
-        index_matches(paths, g_string_append(pattern, "/*.ibnl")->str);
+        index_matches(paths, g_string_append(pattern, "/*.[iI][bB][nN][lL]")->str);
+}
+
+/* ibutils also parts the folders by commas and blanks, but a folder that has those in its name goes first. */
+static void index_search_path(GHashTable *paths, const char *search_path)
+{
+    g_auto(GStrv) entries = g_strsplit(search_path, ":", -1);
+
+    for (char **entry = entries; *entry; entry++) {
+        g_auto(GStrv) folders =
+            g_strsplit_set(*entry, g_file_test(*entry, G_FILE_TEST_IS_DIR) ? ":" : ", ", -1);
+
+        for (char **folder = folders; *folder; folder++)
+            index_folder(paths, *folder);
+    }
 }
 
 static GHashTable *path_table_new(void)
@@ -117,15 +132,13 @@ struct ibnl_catalogue *ibnl_catalogue_new(struct builder *builder)
 {
     struct ibnl_catalogue *catalogue = g_new0(struct ibnl_catalogue, 1);
     const char *search_path = g_getenv("IBDM_IBNL_PATH");
-    g_auto(GStrv) folders = g_strsplit_set(search_path ? search_path : "", ":, ", -1);
     g_autofree char *beside = g_path_get_dirname(builder->file->path);
 
     catalogue->builder = builder;
     catalogue->files = g_ptr_array_new_with_free_func(ibnl_file_free);
     catalogue->types = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     catalogue->own_paths = path_table_new();
-    for (char **folder = folders; *folder; folder++)
-        index_folder(catalogue->own_paths, *folder);
+    index_search_path(catalogue->own_paths, search_path ? search_path : "");
     index_folder(catalogue->own_paths, beside);
     return catalogue;
 }

@@ -154,6 +154,7 @@ struct ibnl_file *ibnl_parse(struct builder *builder, struct text_file *text)
 
     file->text = *text;
     *text = (struct text_file){0};
+    text_file_replace_no_break_spaces(&file->text);
     file->systems = g_ptr_array_new_with_free_func(free_system);
     file->boards = g_hash_table_new(g_str_hash, g_str_equal);
     file->types = g_hash_table_new(g_str_hash, g_str_equal);

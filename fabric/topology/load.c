@@ -26,23 +26,6 @@ bool is_terminal_noise(const char *line)
     return strstr(line, ".c:") || (prompt_end && memchr(line, '@', (size_t)(prompt_end - line)));
 }
 
-void replace_no_break_spaces(struct text_file *file)
-{
-    static const char no_break_space[] = "\xc2\xa0";
-    char *to = strstr(file->text, no_break_space);
-
-    if (!to)
-        return;
-    for (const char *from = to; *from; from++) {
-        bool found = from[0] == no_break_space[0] && from[1] == no_break_space[1];
-
-        from += found;
-        *to++ = found ? ' ' : *from;
-    }
-    *to = '\0';
-    file->bytes = (size_t)(to - file->text);
-}
-
 static const struct format *recognise(const char *text)
 {
     char start[512];
@@ -64,7 +47,7 @@ static const struct format *recognise(const char *text)
 struct topology *topology_parse(struct text_file *file, const struct topology_options *options,
                                 GError **error)
 {
-    replace_no_break_spaces(file);
+    text_file_replace_no_break_spaces(file);
 
     const struct format *format = recognise(file->text);
     struct builder builder;
@@ -72,6 +55,8 @@ struct topology *topology_parse(struct text_file *file, const struct topology_op
     builder_init(&builder, file);
     if (format)
         format->read(&builder);
+    else if (!file->text[strspn(file->text, " \t\n")])
+        (void)builder_fail(&builder, "the file is empty");
     else
         (void)builder_fail(&builder,
                            "not a topology: expected ibnetdiscover output, an ibsim net file, an IBDM "

@@ -40,7 +40,7 @@ void apply_node_name_map(struct builder *builder, const char *path)
 
     if (!text_file_read(&map, path, TOPO_MAX_FILE_BYTES, &builder->error))
         return;
-    replace_no_break_spaces(&map);
+    text_file_replace_no_break_spaces(&map);
     for (char *line; (line = text_file_next_line(&map)) && read_entry(builder, &map, line);)
         continue;
     text_file_clear(&map);

@@ -25,5 +25,3 @@ void read_score(struct builder *builder);
 /* Whether a terminal may have mixed this line into a file: a shell prompt, or a tool's progress or warning.
  */
 bool is_terminal_noise(const char *line);
-/* Text that was pasted from a mail or a web page has them for blanks. */
-void replace_no_break_spaces(struct text_file *file);

@@ -97,7 +97,10 @@ refused '4: successes and flushes' 'expect: [completion: 5]'
 refused '4: an exit status is at most 255' '    expect: {status: 256}'
 refused "4: the command has no 'run'" '  - host: node1'
 refused '4: a second document' '---' 'version: 1'
-refused '4: ' $'\tname: tab'
+refused '4: indent with spaces, not with tabs' $'\tname: tab'
+refused '4: remove this line of Markdown' '```'
+refused '4: YAML does not take a no-break space' $'name:\xc2\xa0pasted' 'mtu: 256'
+refused "4: unknown key .*, with a no-break space" $'\xc2\xa0host: node1'
 refused '4: nested too deeply' "name: $(printf '[%.0s' {1..9999})"
 
 echo 'version: 2' >bad.yaml

@@ -216,7 +216,8 @@ static void slurm_ranges_expand(void **state)
 static void contradictions_name_their_line(void **state)
 {
     static const char *const cases[][2] = {
-        {"", "in: not a topology"},
+        {"", "in: the file is empty"},
+        {"hello", "in: not a topology"},
         {"Switch 255 \"s\"", "in:1: \"s\" has 255 ports"},
         {"Switch 2 \"s\"\n[3] \"s\"[1]", "in:2: \"s\" has no port 3"},
         {"Switch 2 \"s\"\n[1] \"s\"[1]", "in:2: port 1 of \"s\" is cabled to itself"},

@@ -12,6 +12,26 @@ enum {
     ROOT_NODE = 1,
 };
 
+/* What cannot be seen, or does not look like a mistake, in the lines up to this one. Or NULL. */
+static const char *hidden_cause(struct text_file *file, unsigned last_line)
+{
+    const char *cause = NULL;
+
+    file->line = 0;
+    for (const char *line; !cause && file->line < last_line && (line = text_file_next_line(file));) {
+        const char *start = line + strspn(line, " ");
+
+        if (*start == '\t' && file->line == last_line)
+            cause = "indent with spaces, not with tabs";
+        else if (g_str_has_prefix(start, "```"))
+            cause = "remove this line of Markdown";
+        else if (g_str_has_prefix(start, NO_BREAK_SPACE) || strstr(start, ":" NO_BREAK_SPACE) ||
+                 g_str_has_prefix(start, "-" NO_BREAK_SPACE))
+            cause = "YAML does not take a no-break space for a space";
+    }
+    return cause;
+}
+
 static bool parser_error(struct document *document, const yaml_parser_t *parser)
 {
     size_t line = parser->problem_mark.line;
@@ -19,6 +39,10 @@ static bool parser_error(struct document *document, const yaml_parser_t *parser)
     if (parser->error == YAML_READER_ERROR)
         for (size_t i = line = 0; i < MIN(parser->problem_offset, document->file.bytes); i++)
             line += document->file.text[i] == '\n';
+
+    const char *cause = hidden_cause(&document->file, (unsigned)line + 1);
+    if (cause)
+        return text_file_error(&document->file, document->error, "%s", cause);
     text_file_set_error(&document->file, (unsigned)line + 1, document->error, "%s%s%s",
                         parser->problem ? parser->problem : "out of memory", parser->context ? " " : "",
                         parser->context ? parser->context : "");
@@ -181,7 +205,8 @@ int node_choice(struct document *document, const yaml_node_t *node, const char *
         if (edit_distance(text, names[i]) < edit_distance(text, names[nearest]))
             nearest = i;
     }
-    (void)node_error(document, node, "unknown %s '%.64s'; the nearest is '%s'", what, text, names[nearest]);
+    (void)node_error(document, node, "unknown %s '%.64s'%s; the nearest is '%s'", what, text,
+                     strstr(text, NO_BREAK_SPACE) ? ", with a no-break space" : "", names[nearest]);
     return -1;
 }
 

@@ -149,6 +149,7 @@ static bool read_flows(struct pattern *pattern, const struct topology *topology,
             error, "'%s' is neither a file nor permutation, incast, all-to-all or ring-allreduce", path);
     if (!text_file_read(&file, path, MAX_FILE_BYTES, error))
         return false;
+    text_file_replace_no_break_spaces(&file);
     for (char *line; ok && (line = text_file_next_line(&file));)
         ok = read_flow(pattern, topology, line, bytes, error);
     if (!ok)

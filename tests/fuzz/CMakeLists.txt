@@ -24,7 +24,7 @@ endfunction()
 # The guest core, with the harness in place of its way to the server. Unlike the real one, it has every sanitizer.
 sources_in(guest_sources ../../emu/guest ../../emu/*/guest)
 list(FILTER guest_sources EXCLUDE REGEX "/emu/guest/(call|lane|offer_memory)\\.c$")
-add_library(fuzz_machine STATIC harness/machine.c harness/checksums.c harness/port.c ${guest_sources})
+add_library(fuzz_machine OBJECT harness/machine.c harness/checksums.c harness/port.c ${guest_sources})
 target_link_libraries(fuzz_machine PUBLIC fuzz_harness)
 target_compile_options(fuzz_machine PUBLIC -fno-strict-aliasing)
 
@@ -39,6 +39,7 @@ add_fuzzer(fault 400)
 add_fuzzer(mad 400 LIBRARIES fuzz_machine)
 add_fuzzer(packet 400 LIBRARIES fuzz_machine)
 add_fuzzer(topology 1000)
+add_fuzzer(trunk 300 LIBRARIES fuzz_machine)
 
 set(hal ../../drivers/hal/emulator)
 add_fuzzer(myrinet 100 SOURCES ${hal}/attach.c ${hal}/run.c ${hal}/system.c ${hal}/../common/lanai.c
@@ -48,3 +49,4 @@ foreach(function firmware_find hal_idle hal_lanai_wait lan_send progress_thread_
 endforeach()
 
 add_script(input_limits limits.sh)
+add_script(input_forms forms.sh)

@@ -43,7 +43,8 @@ static void ask_netlink(struct input *record)
 static void act(enum action action, struct input *record)
 {
     static const char *const faults[] = {"link-down leaf0/P2 for 1s", "remove-device node0/mlx5_1",
-                                         "drop 30% on leaf0/P1 for 1ms", "sm-down for 1s"};
+                                         "drop 30% on leaf0/P1 for 1ms", "sm-down for 1s",
+                                         "link-down leaf0/P1"};
 
     g_ptr_array_set_size(buffers, 0);
     if (action <= VERBS_POLL)

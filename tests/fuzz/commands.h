@@ -46,5 +46,5 @@ void rdma_cm_example(unsigned variant);
 
 enum {
     VERBS_EXAMPLES = 6,
-    RDMA_CM_EXAMPLES = 5,
+    RDMA_CM_EXAMPLES = 6,
 };

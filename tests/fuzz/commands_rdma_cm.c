@@ -240,12 +240,39 @@ static void use_gids(void)
     next_event(SERVER);
 }
 
+/* To a port that is only bound, by a path of the program's own, and at last over a cable that is down. */
+static void connect_in_vain(void)
+{
+    uint32_t bound = create_id(SERVER, RDMA_PS_TCP), id = create_id(CLIENT, RDMA_PS_TCP);
+    struct {
+        struct ucma_abi_set_option option;
+        struct ibv_path_data path;
+    } command = {{UCMA_CMD_SET_OPTION, sizeof(command.option) - sizeof(struct ucma_abi_cmd_hdr), 0, 1, id,
+                  RDMA_OPTION_IB, RDMA_OPTION_IB_PATH, sizeof(command.path)},
+                 {IBV_PATH_FLAG_GMP | IBV_PATH_FLAG_PRIMARY | IBV_PATH_FLAG_BIDIRECTIONAL,
+                  .path = {.dlid = htobe16(fabric_port(&guest_arena, machine_port(0))->lid),
+                           .pkey = 0xffff,
+                           .mtu = IBV_MTU_256}}};
+
+    port_gid(&guest_arena, machine_port(0), 0, command.path.path.dgid.raw);
+    port_gid(&guest_arena, machine_port(1), 0, command.path.path.sgid.raw);
+    COMMAND(SERVER, BIND_IP, bind_ip, .addr = own_address(0), bound);
+    COMMAND(CLIENT, RESOLVE_IP, resolve_ip, own_address(1), own_address(0), id, 100);
+    perform(CLIENT, &command, sizeof(command));
+    COMMAND(CLIENT, CONNECT, connect, {0x20, .valid = true}, id);
+    perform(WAIT, "\x10", 1);
+    perform(PULL_CABLE, "\4", 1);
+    perform(WAIT, "\x1b", 1);
+}
+
 void rdma_cm_example(unsigned variant)
 {
     if (variant < 3)
         connect_pair(variant == 2 ? RDMA_PS_UDP : RDMA_PS_TCP, variant != 1);
     else if (variant == 3)
         join_group();
-    else
+    else if (variant == 4)
         use_gids();
+    else
+        connect_in_vain();
 }

@@ -95,8 +95,7 @@ void fuzz_examples(void)
         "duplicate on spine1 for 1m\ndelay 50us 10% on node1\ndelay 1us on leaf0/P3\ndrop mad on leaf1",
         "lid-change node0/P1 to 0x20 at 1ms\npkey node1/P1 to 0x8001 for 2ms\nmtu leaf0/P3 to 1024 for 9ms",
         "remove-device node2 at 2us\nsm-down for 10ms\nsa-overload 5%\nkill node1 at 1s\nlid-change node3",
-        "memlock 64K on node0\npath-mtu 256 on node1\nfail 50% reg_mr with EIO\nfail create_qp call 3 on "
-        "node0",
+        "memlock 64K on node0\npath-mtu 256 on node1\nfail 50% reg_mr with EIO\nfail dereg_mr call 3",
         "late-dma 5% by 1ms on node0\nstall by 1s\n\nlink-down leaf1 for 1ms\nswitch-down leaf0",
     };
 

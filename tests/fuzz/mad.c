@@ -26,7 +26,8 @@ enum action {
 
 enum {
     TIMED = 1 << 0,
-    LID_COUNT = 10,
+    LID_COUNT = 11,
+    SA_KEY = 1,
     VENDOR_CLASS = UMAD_CLASS_VENDOR_RANGE2_START,
     MAX_RESTLESS_HOURS = 50,
 };
@@ -226,20 +227,30 @@ static void add_agent_example(uint8_t mgmt_class, uint16_t attribute, uint8_t li
     example_record(example, READ, "\x08", 1);
 }
 
-static void add_sa_example(uint8_t lid, uint16_t attribute, uint64_t mask, const void *record, size_t bytes)
+static void add_sa_requests(GByteArray *example, uint8_t lid, uint16_t attribute, uint64_t mask,
+                            const void *record, size_t bytes)
 {
     static const uint8_t methods[] = {UMAD_METHOD_SET, UMAD_METHOD_GET, UMAD_SA_METHOD_GET_TABLE,
-                                      UMAD_SA_METHOD_DELETE};
-    GByteArray *example = example_new(0);
+                                      UMAD_SA_METHOD_GET_MULTI, UMAD_SA_METHOD_DELETE};
 
-    for (size_t i = bytes ? 0 : 2; i < (bytes ? 4 : 3); i++) {
+    for (size_t i = bytes ? 0 : 2; i < (bytes ? sizeof(methods) : 3); i++) {
         struct umad_sa_packet mad = {header(UMAD_CLASS_SUBN_ADM, methods[i], attribute),
                                      .comp_mask = htobe64(mask)};
 
+        mad.sm_key[sizeof(mad.sm_key) - 1] = SA_KEY;
         memcpy(mad.data, record, bytes);
         add_mad(example, SEND, lid, &mad, sizeof(mad));
     }
     example_record(example, READ, "\xff", 1);
+}
+
+static GByteArray *add_sa_example(uint8_t lid, uint16_t attribute, uint64_t mask, const void *record,
+                                  size_t bytes)
+{
+    GByteArray *example = example_new(0);
+
+    add_sa_requests(example, lid, attribute, mask, record, bytes);
+    return example;
 }
 
 static void add_sa_examples(void)
@@ -253,6 +264,7 @@ static void add_sa_examples(void)
     /* Every trap from any port, to QP 1. */
     const uint8_t subscription[] = {[16] = 0xff, 0xff, [22] = 1, 1, 0xff, 0xff, 0xff, 0xff,
                                     0,           0,    1,        0, 0,    0xff, 0xff, 0xff};
+    uint8_t paths[56] = {[5] = 0x81, [14] = 1, 1};
     uint8_t service[60] = {1, [24] = 0xff, 0xff, [31] = 1, [48] = 's'};
 
     for (size_t i = 0; i < G_N_ELEMENTS(attributes); i++)
@@ -261,9 +273,13 @@ static void add_sa_examples(void)
     port_gid(&machine->arena, machine_port(0), 0, &service[8]);
     port_gid(&machine->arena, machine_port(0), 0, path.sgid.raw);
     port_gid(&machine->arena, machine_port(0) + 2, 0, path.dgid.raw);
+    memcpy(&paths[24], &path.dgid, 2 * sizeof(path.dgid));
     add_sa_example(lid, UMAD_SA_ATTR_MCMEMBER_REC, 0x130c7, &member, sizeof(member));
     add_sa_example(lid, UMAD_SA_ATTR_PATH_REC, 0x100c, &path, sizeof(path));
-    add_sa_example(lid, UMAD_ATTR_INFORM_INFO, 0, subscription, sizeof(subscription));
+    add_sa_example(lid, UMAD_SA_ATTR_MULTI_PATH_REC, 3 << 19, paths, sizeof(paths));
+    /* The subscriber hears of the new group. */
+    add_sa_requests(add_sa_example(lid, UMAD_ATTR_INFORM_INFO, 0, subscription, sizeof(subscription)), lid,
+                    UMAD_SA_ATTR_MCMEMBER_REC, 0x130c7, &member, sizeof(member));
     add_sa_example(lid, UMAD_SA_ATTR_SERVICE_REC, 0x57, service, sizeof(service));
 }
 
@@ -290,6 +306,12 @@ static void add_rmpp_examples(void)
     example_record(segments, CONTROL, (uint32_t[]){IB_USER_MAD_UNREGISTER_AGENT, 3}, 2 * sizeof(uint32_t));
     example_record(segments, WRITE, (uint8_t[sizeof(ib_user_mad_t) + MAD_BYTES / 4]){0},
                    sizeof(ib_user_mad_t) + MAD_BYTES / 4);
+    /* The two ways to register, whose structs are in a header that cannot meet libibumad's. */
+    for (uint32_t bytes = 28; bytes <= 40; bytes += 12)
+        example_record(
+            segments, CONTROL,
+            (uint32_t[8]){_IOC(_IOC_READ | _IOC_WRITE, IB_IOCTL_MAGIC, bytes == 28 ? 1 : 4, bytes), 0, 1},
+            32);
     example_record(segments, REOPEN, "", 0);
 }
 

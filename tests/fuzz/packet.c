@@ -30,6 +30,7 @@ enum {
     IOVA = 0x10000 + REGION_START,
     QKEY = 0x11,
     PEER_QPN = 0x99,
+    MULTICAST_QPN = 0xffffff,
     FIRST_PSN = 0xfffffe,
     QPS = 4, /* RC, UC, UD, and RC with an SRQ. */
     ACCESS =
@@ -44,6 +45,8 @@ static struct {
     struct hca_context *context;
     uint32_t port, peer_port, pd, cq, srq, key, qps[QPS];
 } own;
+
+static const uint8_t group[16] = {0xff, 0x12};
 
 static bool is_roce(void)
 {
@@ -158,6 +161,7 @@ static void start(uint8_t kind)
         &own.key));
     for (unsigned i = 0; i < QPS; i++)
         own.qps[i] = make_qp(i == 1 ? IBV_QPT_UC : i == 2 ? IBV_QPT_UD : IBV_QPT_RC, i == 3 ? own.srq : 0);
+    must(hca_attach_multicast(own.context, own.qps[2], group, LID_MULTICAST_FIRST));
     refill();
     machine_run(10 * NS_PER_US);
 }
@@ -296,7 +300,16 @@ static void add_packet(GByteArray *example, uint32_t qpn, uint8_t transport, con
                                        .grh.hop_limit = 1};
     peer_gid(packet->headers.grh.sgid);
     port_gid(&guest_arena, own.port, is_roce(), packet->headers.grh.dgid);
-    example_record(example, FRAME, frame, encode(packet, frame));
+    if (qpn == MULTICAST_QPN)
+        memcpy(packet->headers.grh.dgid, group, sizeof(group));
+
+    size_t bytes = encode(packet, frame);
+    packet_free(packet);
+    example_record(example, FRAME, frame, bytes);
+    /* Or mutations would get no further than the checksums. */
+    (is_roce() ? mend_roce : mend_infiniband)(frame, bytes);
+    packet = decode(frame, bytes);
+    assert(packet);
     packet_free(packet);
 }
 
@@ -345,6 +358,8 @@ void fuzz_examples(void)
             example_record(example, i % 2 ? WAIT : REFILL, "\x0f", 1);
         }
         add_packet(example_new(kind), 1, TRANSPORT_UD, &(struct step){OP_SEND_ONLY, 1, 256});
+        if (!(kind & ROCE))
+            add_packet(example_new(kind), MULTICAST_QPN, TRANSPORT_UD, &(struct step){OP_SEND_ONLY, 1, 8});
         stop();
     }
 }

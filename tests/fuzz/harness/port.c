@@ -32,7 +32,8 @@ bool poller_open(struct poller *poller, struct emu *emu, const char *device, GEr
 
     owner = poller;
     poller->port = &port;
-    poller->facts = (struct dpdk_port_facts){{2, 0, 0, 0, 0, 1}, MAX_FRAME_BYTES};
+    poller->facts = (struct dpdk_port_facts){
+        {2, 0, 0, 0, 0, 1}, .max_frame_bytes = MAX_FRAME_BYTES, .max_jumbo_bytes = MAX_FRAME_BYTES};
     return true;
 }
 

@@ -38,6 +38,17 @@ static void *race(void *letter)
     return NULL;
 }
 
+/* Whatever a clock reading leaves there, the loader saves on the stack when it next binds a function. */
+static unsigned long vector_after_clock(void)
+{
+    unsigned long left;
+
+    __asm__ volatile("pcmpeqd %%xmm15, %%xmm15" : : : "xmm15");
+    time(NULL);
+    __asm__ volatile("movq %%xmm15, %0" : "=r"(left));
+    return left;
+}
+
 /* The compiler keeps this call, so the loop around it stores to the stack. */
 __attribute__((noinline)) static unsigned long read_flag(void)
 {
@@ -95,6 +106,7 @@ static void show_chance(void)
     /* glibc mangles what it saves here, and what it leaves on the stack may be sent as padding. */
     if (!setjmp(place))
         printf("mangled %lx\n", place->__jmpbuf[SAVED_RIP]);
+    printf("vector %lx\n", vector_after_clock());
     for (clockid_t clock = 0; clock <= CLOCK_BOOTTIME; clock++)
         printf("%ld.%09ld ", clock_gettime(clock, &now) ? 0 : now.tv_sec,
                clock_gettime(clock, &now) ? 0 : now.tv_nsec);

@@ -174,6 +174,7 @@ static long join(long argument)
     /* For `replay --stop-at`. The user id remains the boundary. */
     kernel(SYS_prctl, PR_SET_PTRACER, PR_SET_PTRACER_ANY);
     take_signals();
+    processor_identify();
     trap_instructions(true);
     announce_io();
     return (long)(rng_next(&world->entropy) << 8);

@@ -3,6 +3,7 @@
 
 #include <asm/prctl.h>
 #include <cpuid.h>
+#include <immintrin.h>
 #include <sys/prctl.h>
 
 enum {
@@ -12,6 +13,33 @@ enum {
     LEAF_MORE_TOPOLOGY = 0x1f,
     APIC_ID_SHIFT = 24
 };
+
+/* SSE, AVX and the three parts of AVX-512. */
+#define VECTOR_STATE 0xe6
+
+static bool has_xsave;
+
+void processor_identify(void)
+{
+    unsigned a, b, c, d;
+
+    __cpuid(LEAF_FEATURES, a, b, c, d);
+    has_xsave = c & bit_OSXSAVE;
+}
+
+/* The loader saves them on the stack whenever it binds a function, and programs send that as padding. */
+__attribute__((target("xsave"))) void clear_vector_registers(void)
+{
+    /* Its header is zero, which stands for the initial state. */
+    static _Alignas(64) struct {
+        struct _libc_fpstate legacy;
+        char header[64], rest[PAGE_BYTES]; /* The processor may touch all that it could have loaded. */
+    } initial;
+
+    initial.legacy.mxcsr = _mm_getcsr();
+    if (has_xsave)
+        _xrstor(&initial, VECTOR_STATE);
+}
 
 void trap_instructions(bool trapped)
 {

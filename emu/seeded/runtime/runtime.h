@@ -141,6 +141,9 @@ uint64_t deadline_of(long clock, const struct timespec *time, bool absolute);
 uint64_t time_left_ns(uint64_t deadline_ns);
 
 /* processor.c */
+/* Call it before instructions are trapped. */
+void processor_identify(void);
+void clear_vector_registers(void);
 void trap_instructions(bool trapped);
 /* Carries out the rdtsc or cpuid that has trapped. Returns false if the fault is the program's. */
 bool emulate_instruction(ucontext_t *context);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <setjmp.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -68,6 +69,11 @@ static void *follow(void *unused)
     return NULL;
 }
 
+static void show_last_trap(int number, siginfo_t *info, void *context)
+{
+    printf("\ntrap %lld\n", ((ucontext_t *)context)->uc_mcontext.gregs[REG_TRAPNO]);
+}
+
 static void show_spins(void)
 {
     pthread_t follower;
@@ -80,6 +86,8 @@ static void show_spins(void)
         printf("%llu ", work + __rdtsc());
     }
     pthread_join(follower, NULL);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_sigaction = show_last_trap, .sa_flags = SA_SIGINFO}, NULL);
+    raise(SIGUSR1);
 }
 
 static void show_chance(void)

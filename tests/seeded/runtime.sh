@@ -14,6 +14,7 @@ done
 fauxband run --seed 1 -- seeded_chance >first 2>&1
 expect_match 'seed 1: digest [0-9a-f]{16} of [0-9]+ events' first
 ! grep -qw xsave /proc/cpuinfo || expect_match '^vector 0$' first
+expect_match '^trap 0$' first
 for size in 1 333 5000; do
     EXTRA=$(printf '%*s' $size '') fauxband run --seed 1 -- seeded_chance 2>&1 7</dev/null | cat >again
     cmp first again

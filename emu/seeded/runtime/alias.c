@@ -6,6 +6,7 @@
 #include "emu/server/protocol.h"
 
 #include <link.h>
+#include <stdio.h>
 
 static void replace(char *text, size_t bytes, const char *from, const char *to)
 {
@@ -28,7 +29,6 @@ void alias_undo(char *text, size_t bytes)
 void alias_apply_to_program(char **argv, char **environment, char *path)
 {
     static char run[sizeof(ENV_RUN "=") + PATH_MAX];
-    size_t run_bytes = sizeof(ENV_RUN "=") + strlen(world->folder);
 
     for (const struct link_map *library = _r_debug.r_map; library; library = library->l_next)
         alias_apply(library->l_name, strlen(library->l_name));
@@ -37,9 +37,9 @@ void alias_apply_to_program(char **argv, char **environment, char *path)
         alias_apply(*argv, strlen(*argv));
     for (; *environment; environment++) {
         /* The original stays in /proc/PID/environ, by which guests are found if the server is killed. */
-        if (strncmp(*environment, ENV_RUN "=", strlen(ENV_RUN "=")) == 0 &&
-            strlen(*environment) + 1 == run_bytes)
-            *environment = memcpy(run, *environment, run_bytes);
+        if (!*run && strncmp(*environment, ENV_RUN "=", strlen(ENV_RUN "=")) == 0 &&
+            snprintf(run, sizeof(run), "%s", *environment) < (int)sizeof(run))
+            *environment = run;
         alias_apply(*environment, strlen(*environment));
     }
 }

@@ -204,7 +204,7 @@ __attribute__((constructor)) static void attach(int argc, char **argv, char **en
     }
     /* Whoever called exec held the baton, and kept it. */
     locals[world->holder] = own;
-    long stack_guard = run_on_stack(join, (long)(char **[]){argv, environment}, (char *)own + STACK_BYTES);
+    long stack_guard = run_on_stack(join, (long)(char **[]){argv, environment}, call_stack(own));
     /* No function that checks the guard is under way yet: neither the loader nor this library has one. */
     __asm__ volatile("mov %0, %%fs:0x28" : : "r"(stack_guard));
     /* Nor has anything been mangled with the pointer guard, unless libc has started before us after all. */

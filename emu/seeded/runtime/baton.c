@@ -185,7 +185,7 @@ void conclude(const struct call *call, long result)
 void run_in_runtime(long (*function)(long), long argument)
 {
     local()->entries++;
-    run_on_stack(function, argument, (char *)local() + STACK_BYTES);
+    run_on_stack(function, argument, call_stack(local()));
     /* A handler can only be entered on the way back from a trap. */
     if (signal_is_waiting()) {
         long number = SYS_getpid;

@@ -99,6 +99,8 @@ void signals_deliver(ucontext_t *context, const struct call *call)
         if (signal_is_ignored(own_process(), info.si_signo))
             continue;
         settle_interruption(context, call, own_process()->actions[info.si_signo - 1].flags & SA_RESTART);
+        /* These tell of the last trap, which may have been a step of ours. */
+        context->uc_mcontext.gregs[REG_TRAPNO] = context->uc_mcontext.gregs[REG_ERR] = 0;
         enter_handler(context, &info);
     }
     settle_interruption(context, call, true);

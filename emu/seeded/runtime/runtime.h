@@ -21,6 +21,7 @@
 enum {
     PAGE_BYTES = 4096,
     STACK_BYTES = 256 * 1024,
+    SIGNAL_FRAME_BYTES = 16 * 1024,
     VIRTUAL_CPUS = 4,
     TSC_TICKS_PER_NS = 2,
     /* The kernel's own number for "EINTR, unless the handler has SA_RESTART". */
@@ -86,6 +87,12 @@ static inline struct guest_process *own_process(void)
 static inline struct local *local(void)
 {
     return locals[world->holder];
+}
+
+/* Below the place of a signal's frame, whose gaps the kernel leaves as they are and guests get to see. */
+static inline void *call_stack(struct local *own)
+{
+    return (char *)own + STACK_BYTES - SIGNAL_FRAME_BYTES;
 }
 
 /* stubs.c: with kernel_call(), the only code whose system calls reach the kernel. */

@@ -36,6 +36,10 @@ for reader in "${readers[@]}"; do
     ((limit > 16)) || expect_refusal "larger than the limit of $limit MiB" "${words[@]}" <(yes '# A comment.')
 done
 expect_refusal 'needs a regular file' fauxband run --trunk "0/2:shm:limits-$$" --partitions <(echo) -- true
+expect_refusal 'is a pipe, but each run reads it anew' fauxband explore --partitions <(echo) -- true
+expect_refusal "keeps none of the shell's descriptors" fauxband up --name limits --topology <(echo)
+mapfile -t parts < <(seq -f --part=%g 257)
+expect_refusal 'at most 256 parts' fauxband run "${parts[@]}" -- true
 
 # repeat COUNT TEXT
 repeat() {
@@ -53,6 +57,8 @@ scenario 'its aliases make the file larger' "a: &a [$(repeat 999 x,)]" "b: &b [$
 scenario 'aliases are nested too deeply' 'commands: &loop [*loop]'
 scenario 'more than the limit of 1000 anchors' "name: [$(seq -f '&a%g x,' 1001 | xargs)]"
 scenario 'more than 1000 keys' "commands: [{run: x, env: {$(seq -f 'A%g: x,' 1001 | xargs)}}]"
+seq -f '%%TAG !%g! tag' 1000 >scenario.yaml
+expect_refusal 'more than the limit of 100 directives' fauxband test scenario.yaml
 
 repeat 100000 '[' >deep.replay
 expect_refusal 'deep.replay:1: .*maximum parsing depth' fauxband replay deep.replay

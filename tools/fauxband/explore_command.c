@@ -4,6 +4,7 @@
 #include "tools/fauxband/explore/search.h"
 
 #include <errno.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define DEFAULT_OUT "found"
@@ -34,10 +35,20 @@ static bool parse_shard(const char *text, struct search_options *options, GError
     return true;
 }
 
+static bool is_pipe(const char *path)
+{
+    struct stat status;
+
+    return stat(path, &status) == 0 && S_ISFIFO(status.st_mode);
+}
+
 static bool complete_plan(struct run_plan *plan, struct search_options *options, GError **error)
 {
     const char *name = plan_find_setting(plan, (const char *[]){"pcap", "report", "replay-file", NULL});
+    const char *piped = plan_find_input(plan, is_pipe);
 
+    if (piped)
+        return input_error(error, "%s is a pipe, but each run reads it anew: save it as a file", piped);
     if (name)
         return input_error(error, "--%s is for one run: give it to fauxband replay", name);
     options->first_seed = plan->emu.seeded ? plan->emu.fabric.seed : 1;

@@ -38,6 +38,11 @@ static int stay(struct run_plan *plan, int ready)
         plan, &(struct run_hooks){.started = on_started, .in_front = let_go_of_caller, .context = &ready});
 }
 
+static bool names_descriptor(const char *path)
+{
+    return g_str_has_prefix(path, "/dev/fd/") || g_str_has_prefix(path, "/proc/self/fd/");
+}
+
 int up_main(int argc, char **argv)
 {
     g_autoptr(run_plan) plan = plan_new();
@@ -48,6 +53,10 @@ int up_main(int argc, char **argv)
         return refuse_error(error);
     if (argc)
         return refuse("up takes no command, but got '%s'; use fauxband on afterwards", argv[0]);
+    if (plan_find_input(plan, names_descriptor))
+        return refuse(
+            "%s: a fabric that stays keeps none of the shell's descriptors; give a file or /dev/stdin",
+            plan_find_input(plan, names_descriptor));
     if (!plan->name)
         plan->name = g_strdup(DEFAULT_FABRIC_NAME);
 

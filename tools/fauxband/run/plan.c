@@ -3,6 +3,7 @@
 #include "fabric/base/duration.h"
 #include "fabric/base/input_error.h"
 #include "fabric/fault/spec.h"
+#include "fabric/trunk/parts.h"
 #include "tools/fauxband/command.h"
 
 #include <infiniband/verbs.h>
@@ -100,6 +101,16 @@ struct topology *plan_load_topology(const struct run_plan *plan, GError **error)
     if (!topology)
         plan_blame(plan, plan->topology, error);
     return topology;
+}
+
+const char *plan_find_input(const struct run_plan *plan, bool (*matches)(const char *path))
+{
+    const char *paths[] = {plan->topology, plan->topology_options.node_name_map, plan->emu.partitions};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(paths); i++)
+        if (paths[i] && matches(paths[i]))
+            return paths[i];
+    return NULL;
 }
 
 static bool set_text(char **text, const char *value)
@@ -246,6 +257,8 @@ static bool add_part(struct run_plan *plan, const char *value, GError **error)
 {
     unsigned count = plan->named_parts ? g_strv_length(plan->named_parts) : 0;
 
+    if (count == MAX_PARTS)
+        return input_error(error, "a trunk has at most %d parts", MAX_PARTS);
     plan->named_parts = g_renew(char *, plan->named_parts, count + 2);
     plan->named_parts[count] = g_strdup(value);
     plan->named_parts[count + 1] = NULL;

@@ -87,5 +87,8 @@ void plan_add_options(GOptionGroup *group);
 
 struct topology *plan_load_topology(const struct run_plan *plan, GError **error);
 
+/* The first of its topology, name map and partitions that matches, or NULL. */
+const char *plan_find_input(const struct run_plan *plan, bool (*matches)(const char *path));
+
 /* Puts the place that `text` came from, if that is known, in front of the error. Returns false. */
 bool plan_blame(const struct run_plan *plan, const char *text, GError **error);

@@ -6,7 +6,8 @@ enum {
     FILE_MAX_BYTES = 1 << 20,
     MAX_DEPTH = 16, /* libyaml takes quadratic time over deeper nesting. */
     MAX_KEYS = 1000,
-    MAX_ANCHORS = 1000, /* libyaml searches them all, for each anchor and each alias. */
+    MAX_ANCHORS = 1000,   /* libyaml searches them all, for each anchor and each alias. */
+    MAX_DIRECTIVES = 100, /* Likewise. */
     MAX_EXPANDED_BYTES = 4 * FILE_MAX_BYTES,
     MAX_COMPARED_BYTES = 64,
     ROOT_NODE = 1,
@@ -47,6 +48,16 @@ static bool parser_error(struct document *document, const yaml_parser_t *parser)
                         parser->problem ? parser->problem : "out of memory", parser->context ? " " : "",
                         parser->context ? parser->context : "");
     return false;
+}
+
+static bool check_directives(struct document *document)
+{
+    unsigned count = 0;
+
+    for (const char *at = document->file.text; (at = strchr(at, '\n')); at++)
+        count += strncmp(at, "\n%TAG", strlen("\n%TAG")) == 0;
+    return count <= MAX_DIRECTIVES || text_file_error(&document->file, document->error,
+                                                      "more than the limit of %d directives", MAX_DIRECTIVES);
 }
 
 static bool has_anchor(const yaml_event_t *event)
@@ -134,7 +145,7 @@ yaml_node_t *document_read(struct document *document, const char *path, GError *
     document->error = error;
     if (!text_file_read(&document->file, path, FILE_MAX_BYTES, error))
         return NULL;
-    if (with_parser(document, check_shape) && with_parser(document, load))
+    if (check_directives(document) && with_parser(document, check_shape) && with_parser(document, load))
         return yaml_document_get_root_node(&document->yaml);
     text_file_clear(&document->file);
     return NULL;

@@ -38,6 +38,19 @@ static bool take_place_from_launcher(struct trunk_options *options, GError **err
     return input_error(error, "'auto' needs mpirun or srun to start the instances; else give PART/PARTS");
 }
 
+void trunk_forget_launcher(void)
+{
+    /* Open MPI's other parameters, and its leave to run as root, are the user's. */
+    static const char pattern[] =
+        "^(OMPI_(?!MCA_|ALLOW_)|OMPI_MCA_(orte_|ess|pmix|initial_wdir|shmem_RUNTIME)|"
+        "PMIX?_|HYDI_|SLURM_)";
+    g_auto(GStrv) names = g_listenv();
+
+    for (char **name = names; *name; name++)
+        if (g_regex_match_simple(pattern, *name, G_REGEX_RAW, 0))
+            g_unsetenv(*name);
+}
+
 bool trunk_parse(const char *text, struct trunk_options *options, GError **error)
 {
     g_auto(GStrv) fields = g_strsplit(text, ":", 3);
@@ -51,6 +64,7 @@ bool trunk_parse(const char *text, struct trunk_options *options, GError **error
         return input_error(error, "a trunk's name has at most %d bytes", NAME_MAX_BYTES);
     g_free(options->address);
     options->address = g_strdup(fields[2]);
+    options->from_launcher = !slash;
     if (!slash)
         return take_place_from_launcher(options, error);
     *slash = '\0';

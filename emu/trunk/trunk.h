@@ -16,13 +16,17 @@ struct trunk;
 struct trunk_options {
     unsigned part, part_count; /* No parts means no trunk. */
     bool dpdk;
-    char *address;  /* The shared memory's name, or DPDK's device. */
-    uint8_t *parts; /* By node. */
-    char *settings; /* Whatever else the instances must agree on, as text. */
+    char *address;      /* The shared memory's name, or DPDK's device. */
+    uint8_t *parts;     /* By node. */
+    char *settings;     /* Whatever else the instances must agree on, as text. */
+    bool from_launcher; /* The part is the rank that mpirun or srun has set. */
 };
 
 /* Text such as "0/2:shm:job". */
 bool trunk_parse(const char *text, struct trunk_options *options, GError **error);
+
+/* Unsets what mpirun or srun has told this instance, which would mislead the programs that it starts. */
+void trunk_forget_launcher(void);
 
 /* A number that all instances of a trunk work out alike, and those of another most likely do not. */
 uint32_t trunk_identity(const struct emu *emu);

@@ -15,6 +15,14 @@ enum {
 
 extern const struct hal_firmware held_mcp_firmware;
 
+static void send_without_end(struct hal_lanai *lanai)
+{
+    for (struct held_sram *sram = lanai->sram;; hal_sleep(PAUSE_NS)) {
+        sram->wanted += PACKETS_PER_PAUSE;
+        hal_lanai_doorbell(lanai);
+    }
+}
+
 int main(int argc, char **argv)
 {
     struct hal_lanai *lanai;
@@ -25,11 +33,8 @@ int main(int argc, char **argv)
         return 1;
     }
     struct held_sram *sram = lanai->sram;
-    while (argc > 1) {
-        sram->wanted += PACKETS_PER_PAUSE;
-        hal_lanai_doorbell(lanai);
-        hal_sleep(PAUSE_NS);
-    }
+    if (argc > 1)
+        send_without_end(lanai);
     printf("%d\n", getpid());
     fflush(stdout);
     for (sram->holder = getpid(); sram->holder;)

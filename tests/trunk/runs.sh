@@ -47,6 +47,7 @@ test_paced() {
 }
 
 test_faults() {
+    need ib_write_bw perfquery
     # The cable of node15 is in part 1, and that of node3 joins the parts.
     everywhere 1 "${tree[@]}" --grace 0 --fault 'link-down node15/P1 after 50 packets' "${pingpong[@]}"
     expect_match 'retry exceeded.*(node15|leaf3)/P.*fault 1'
@@ -54,6 +55,15 @@ test_faults() {
     everywhere 0 --fault 'corrupt packet 5 on node3/P1' -- @node0 ibv_rc_pingpong -e -c -n 20 ::: @node3 sh -c '
         ibv_rc_pingpong -e -c -n 20 node0 && perfquery && perfquery 5 4'
     expect_equal "$(grep -c 'SymbolErrorCounter:\.*1$' out)" 1
+    # One part applies a cable's faults for both ends, and the transport mends what they do.
+    everywhere 0 "${tree[@]}" --pace --part node0,node15 --part 'leaf*,spine*' --fault "drop packet 20 on node0/P1" \
+        --fault "duplicate 5% on node0/P1" --fault "delay 20us on node0/P1" -- checked_rdma 1 ::: @node15 checked_rdma 1 node0
+    expect_match 'fault 1'
+    # The spines are in both parts. Each part's manager finds the same way round one that is down.
+    everywhere 0 "${tree[@]}" --fault 'switch-down spine0' "${pingpong[@]}"
+    everywhere 1 --fault 'kill node3 after 50 packets' -- @node3 ib_write_bw -F -D 100 ::: @node0 ib_write_bw -F -D 100 node3
+    expect_match 'status 12'
+    expect_no_match 'never fired'
     everywhere 125 --fault 'link-down node3/P1 at 100s' -- true
     expect_match 'never fired' err0
     expect_match 'never fired' err1
@@ -147,17 +157,21 @@ test_options() {
     for names in PMI_RANK,PMI_SIZE SLURM_PROCID,SLURM_NTASKS; do
         for part in 1 0; do
             env SLURM_PROCID=0 SLURM_NTASKS=9 "${names%,*}=$part" "${names#*,}=2" \
-                fauxband run --trunk "auto:shm:$NAME" --timeout 100 -- @node3 hostname >"out$part" 2>&1 &
+                fauxband run --trunk "auto:shm:$NAME" --timeout 100 --pcap /dev/null -- \
+                @node3 sh -c 'hostname; env' >"out$part" 2>&1 &
             instances[part]=$!
         done
         wait "${instances[0]}"
         wait "${instances[1]}"
         expect_match '^node3$' out1
-        expect_no_match node3 out0
+        expect_no_match '^node3$' out0
+        expect_no_match '^(SLURM|PMI)_' out1
     done
-    if command -v mpirun >/dev/null; then
-        run mpirun --oversubscribe -np 2 fauxband run --trunk "auto:shm:$NAME" --timeout 100 "${tree[@]}" "${pingpong[@]}"
-        expect_match '^node15: 100 iters'
+    if command -v mpirun >/dev/null && command -v mpi_job >/dev/null; then
+        run mpirun --oversubscribe --bind-to none -np 2 fauxband run --trunk "auto:shm:$NAME" --timeout 100 -- \
+            mpirun -np 2 --host node0,node3 mpi_job
+        expect_match '^2 ranks agree'
+        expect_match 'packets .* crossed the fabric'
     fi
 }
 

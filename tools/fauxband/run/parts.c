@@ -10,6 +10,8 @@
 #include "tools/fauxband/command.h"
 #include "tools/fauxband/run/run_private.h"
 
+#include <sys/stat.h>
+
 #define JOIN_PATIENCE_S 60
 
 static unsigned part_of(const struct command *command)
@@ -63,6 +65,8 @@ bool parts_prepare(struct run *run, GError **error)
 
     struct text_file partitions = {0};
     if (!emu->partitions || read_partitions(&partitions, emu->partitions, error)) {
+        if (run->trunk.from_launcher)
+            trunk_forget_launcher();
         run->trunk.parts = parts_cut(run->topology, run->trunk.part_count, run->plan->named_parts, error);
         run->trunk.settings = describe_settings(run, partitions.text);
     }
@@ -72,7 +76,9 @@ bool parts_prepare(struct run *run, GError **error)
 
 char *parts_own_file(const struct run *run, const char *path)
 {
-    if (!path || !run->trunk.part)
+    struct stat status;
+
+    if (!path || !run->trunk.part || (stat(path, &status) == 0 && S_ISCHR(status.st_mode)))
         return g_strdup(path);
 
     const char *dot = strrchr(path, '.');

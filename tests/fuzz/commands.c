@@ -121,10 +121,10 @@ static void netlink_example(unsigned variant)
         uint8_t address[4];
     } route = {{AF_INET, 32}, {8, RTA_DST}, {127, 0, 0, 1}};
 
-    for (uint16_t command = RDMA_NLDEV_CMD_GET; command <= RDMA_NLDEV_CMD_GET_CHARDEV; command++)
+    for (unsigned command = RDMA_NLDEV_CMD_GET; command <= RDMA_NLDEV_CMD_GET_CHARDEV; command++)
         perform_netlink(false, RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, command), variant ? NLM_F_DUMP : NLM_F_ACK,
                         attributes, sizeof(attributes) - 4);
-    for (uint16_t type = RTM_GETLINK; type <= RTM_GETNEIGH; type += 4)
+    for (unsigned type = RTM_GETLINK; type <= RTM_GETNEIGH; type += 4)
         perform_netlink(true, type, variant ? NLM_F_DUMP : 0, &route, sizeof(route));
 }
 

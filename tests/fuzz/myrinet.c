@@ -268,7 +268,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 
 void fuzz_examples(void)
 {
-    for (uint8_t kind = 0; kind < KINDS; kind++) {
+    for (unsigned kind = 0; kind < KINDS; kind++) {
         example_new(kind);
         for (uint8_t packet = 0; packet < 220; packet += packet < FIRST_MAPPING_PACKET ? 3 : 13) {
             GByteArray *example = example_new(kind);

@@ -345,7 +345,7 @@ void fuzz_examples(void)
         {3, {{OP_SEND_FIRST, 1, 256}, {OP_SEND_LAST, 2, 1}, {OP_SEND_ONLY, 3}, {OP_SEND_ONLY, 4}}},
     };
 
-    for (uint8_t kind = 0; kind <= ROCE; kind++) {
+    for (unsigned kind = 0; kind <= ROCE; kind++) {
         start(kind);
         for (size_t i = 0; i < G_N_ELEMENTS(dialogues); i++) {
             GByteArray *example = example_new(kind);

@@ -298,7 +298,7 @@ static void add_frame_example(void)
 
 void fuzz_examples(void)
 {
-    for (uint8_t kind = 0; kind <= ROCE; kind++) {
+    for (unsigned kind = 0; kind <= ROCE; kind++) {
         start(kind);
         add_fabric_examples(kind);
         if (!kind)

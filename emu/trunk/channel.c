@@ -101,7 +101,9 @@ static void move_backlog(struct trunk *trunk, struct channel *channel)
 
     /* Set before looking, so that a reader who makes room after that kicks us. */
     atomic_store(&channel->out.header->writer_waits, 1);
-    size_t bytes = MIN(room(channel), backlog->len - channel->backlog_start);
+    /* Read once: it grows meanwhile, and MIN evaluates its arguments twice. */
+    size_t free_bytes = room(channel);
+    size_t bytes = MIN(free_bytes, backlog->len - channel->backlog_start);
     if (!bytes)
         return;
     memcpy(ring_at(&channel->out, channel->written), backlog->data + channel->backlog_start, bytes);

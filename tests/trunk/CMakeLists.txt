@@ -29,6 +29,6 @@ label_tests(trunk trunk-lossy trunk-gateway trunk-hardware trunk-soft-roce)
 label_tests(uncounted trunk-soft-roce)
 label_tests(sanitize trunk-paced trunk-faults trunk-myrinet trunk-staying trunk-lossy trunk-gateway)
 
-# For tools/bench. It finds the DPDK module as fauxband does, so it stands beside that.
+# Also for tools/bench. It finds the DPDK module as fauxband does, so it stands beside that.
 add_executable(trunk_rate trunk_rate.c)
 target_link_libraries(trunk_rate PRIVATE emu)

@@ -22,6 +22,12 @@ test_traffic() {
     PARTS=3 everywhere 0 "${tree[@]}" -- mckey -m 239.1.2.3 -S 1000 ::: @node15 mckey -m 239.1.2.3 -S 1000 -s
     expect_match '^node0: return status 0'
     everywhere 7 --grace 0 -- @node0 sleep 100 ::: @node3 sh -c 'exit 7'
+    # A flood keeps the ring full, and loses nothing.
+    mkdir near far
+    (cd near && exec timeout 100 trunk_rate "0/2:shm:$NAME" 4096) &
+    run env -C far timeout 100 trunk_rate "1/2:shm:$NAME" 4096
+    wait $!
+    expect_match 'packets/s'
     # The first part may be over before the others have met.
     PARTS=4 everywhere 0 -- true
     PARTS=8 everywhere 0 --topology fat-tree:32,radix=8 -- checked_rdma 1 ::: @node31 checked_rdma 1 node0

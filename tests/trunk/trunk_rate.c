@@ -1,13 +1,18 @@
-/* trunk_rate TRUNK BYTES, for tools/bench: part 0 of a pair floods part 1, which prints packets a second. */
+/* trunk_rate TRUNK BYTES: part 0 of a pair floods part 1, which checks the order and prints packets a second.
+ */
 #include "emu/server/server.h"
 #include "fabric/trunk/parts.h"
 
 #include <glib/gstdio.h>
 #include <stdio.h>
 
+enum {
+    PSNS = 1 << 24
+};
+
 static struct emu *emu;
 static uint32_t port, payload_bytes;
-static uint64_t received, first_ns;
+static uint64_t sent, received, first_ns;
 static bool over;
 
 static void flood(struct endpoint *endpoint, uint32_t unused)
@@ -18,13 +23,16 @@ static void flood(struct endpoint *endpoint, uint32_t unused)
         struct packet *packet = packet_new(payload_bytes, true);
 
         memset(packet->payload, 0, payload_bytes);
-        packet->headers = (struct headers){.dlid = far->lid, .operation = OP_SEND_ONLY, .dest_qp = 2};
+        packet->headers =
+            (struct headers){.dlid = far->lid, .operation = OP_SEND_ONLY, .dest_qp = 2, .psn = sent++ % PSNS};
         fabric_send(emu->fabric, port, packet);
     }
 }
 
 static void count(struct endpoint *endpoint, uint32_t unused, struct packet *packet)
 {
+    if (packet->headers.psn != received % PSNS)
+        g_error("packet %u came out of turn", packet->headers.psn);
     packet_free(packet);
     if (!received++)
         first_ns = uv_hrtime();

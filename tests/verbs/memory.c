@@ -62,6 +62,8 @@ static void registering_a_gibibyte_touches_almost_none_of_it(void **state)
     struct rig *rig = *state;
     uint8_t *region =
         mmap(NULL, BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    /* Where pages are large, one huge page is more than the limit below. */
+    madvise(region, BYTES, MADV_NOHUGEPAGE);
     struct ibv_mr *mr = ibv_reg_mr(rig->b.pd, region, BYTES, ALL_ACCESS);
     unsigned touched = 0;
 

@@ -1,11 +1,13 @@
-/* A new program stays on its parent's host, whatever environment it is given. None of this allocates. */
+/* A new program stays on its parent's host, whatever environment it is given. No exec allocates. */
 #include "emu/preload/preload.h"
 #include "emu/preload/program.h"
 
 #include <fcntl.h>
+#include <paths.h>
 #include <spawn.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -165,3 +167,30 @@ EXEC_LIST(execlp, execvpe, false)
 
 SPAWN(posix_spawn, false)
 SPAWN(posix_spawnp, true)
+
+static int add_to_own_environment(const struct launch *launch, char *const *environment)
+{
+    for (; *environment; environment++)
+        if (!find_value(environ, *environment))
+            putenv(strdup(*environment));
+    return 0;
+}
+
+/* system() and popen() start theirs past us, with the process's own environment. */
+static void prepare_for_shell(void)
+{
+    if (attachment())
+        launch_on_host(&(struct launch){add_to_own_environment, _PATH_BSHELL}, environ);
+}
+
+EXPORT int system(const char *command)
+{
+    prepare_for_shell();
+    return REAL(system)(command);
+}
+
+EXPORT FILE *popen(const char *command, const char *mode)
+{
+    prepare_for_shell();
+    return REAL(popen)(command, mode);
+}

@@ -8,6 +8,15 @@ run fauxband run -- @node2 bash -c 'hostname; uname -n; echo "$HOSTNAME"; cat /p
     env -i /bin/hostname; LD_PRELOAD= hostname; hostname -f'
 expect_equal "$(uniq -c out | xargs)" "8 node2"
 
+run fauxband run -- @node2 python3 -c 'import ctypes, os
+libc = ctypes.CDLL(None)
+libc.popen.restype = ctypes.c_void_p
+libc.clearenv()
+os.system("hostname")
+libc.clearenv()
+libc.pclose(ctypes.c_void_p(libc.popen(b"hostname", b"w")))'
+expect_equal "$(xargs <out)" 'node2 node2'
+
 boot_id=/proc/sys/kernel/random/boot_id
 run fauxband run -- sh -c "cat $boot_id $boot_id; fauxband on node1 cat $boot_id"
 expect_equal "$(cat out $boot_id | uniq | grep -cE '^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$')" 3

@@ -27,6 +27,12 @@ echo '{version: 1, pcap: /dev/full, commands: {run: "true"}}' >full.yaml
 expect_status 125 fauxband test full.yaml
 expect_status 125 fauxband run --pcap /dev/full -- true
 expect_status 125 fauxband run --report /dev/full -- false
+at_exit "fauxband down --name full-$$ 2>/dev/null"
+for output in --pcap --report; do
+    run fauxband up --name "full-$$" "$output" /dev/full
+    expect_status 125 fauxband down --name "full-$$"
+    expect_match 'No space left' err
+done
 
 printf '%s\n' 'version: 1' 'name: "a\e[2Jb\u009b"' 'commands:' '- run: printf "c\033[2Jd"; false' >escapes.yaml
 expect_status 1 fauxband test escapes.yaml

@@ -29,13 +29,21 @@ static void on_started(void *ready, struct emu *emu)
         raise(SIGTERM);
 }
 
+/* `down` has the summary already, and takes whatever is said from here on for a failure. */
+static int say_nothing(void *ready, const struct run_result *result)
+{
+    return result->status;
+}
+
 static int stay(struct run_plan *plan, int ready)
 {
     setsid();
     close_range(STDERR_FILENO + 1, (unsigned)ready - 1, 0);
     closefrom(ready + 1);
-    return run_execute(
-        plan, &(struct run_hooks){.started = on_started, .in_front = let_go_of_caller, .context = &ready});
+    return run_execute(plan, &(struct run_hooks){.started = on_started,
+                                                 .in_front = let_go_of_caller,
+                                                 .judge = say_nothing,
+                                                 .context = &ready});
 }
 
 static bool names_descriptor(const char *path)
@@ -76,6 +84,19 @@ int up_main(int argc, char **argv)
     return 0;
 }
 
+/* The fabric finishes its capture and report after it has answered. */
+static int await_end(int lock, int complaints)
+{
+    char text[BUFSIZ];
+
+    folder_await_end(lock);
+    ssize_t bytes = read(complaints, text, sizeof(text));
+    if (bytes <= 0)
+        return 0;
+    fwrite(text, 1, (size_t)bytes, stderr);
+    return STATUS_BAD_INPUT;
+}
+
 static int ask(int argc, char **argv, enum control_op op)
 {
     g_autofree char *name = NULL;
@@ -94,15 +115,16 @@ static int ask(int argc, char **argv, enum control_op op)
     argv[argc] = NULL;
     g_autofree char *words = g_strjoinv(" ", argv);
     int lock = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int complaints =
+        op == CONTROL_DOWN ? openat(lock, CONTROL_COMPLAINTS, O_RDONLY | O_CREAT | O_CLOEXEC, 0600) : -1;
     g_autofree char *answer = control_call(folder, op, words, &error);
     if (!answer)
         return refuse_error(error);
     if (op == CONTROL_DOWN) {
         say_lines(answer);
-        folder_await_end(lock);
-    } else {
-        show_lines("", answer);
+        return await_end(lock, complaints);
     }
+    show_lines("", answer);
     return 0;
 }
 

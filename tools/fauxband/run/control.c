@@ -10,6 +10,7 @@
 #include "tools/fauxband/top/sample.h"
 
 #include <arpa/inet.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <sys/mman.h>
 #include <sys/random.h>
@@ -97,6 +98,17 @@ static void describe(struct run *run, GString *text)
     run_summary(emu, text);
 }
 
+static void redirect_complaints(const struct run *run)
+{
+    g_autofree char *path = g_build_filename(run->folder.path, CONTROL_COMPLAINTS, NULL);
+    int fd = open(path, O_WRONLY | O_CLOEXEC);
+
+    if (fd < 0)
+        return;
+    dup2(fd, STDERR_FILENO);
+    close(fd);
+}
+
 static bool answer(struct run *run, enum control_op op, const char *argument, GString *text, GError **error)
 {
     const struct fault *fault;
@@ -113,6 +125,7 @@ static bool answer(struct run *run, enum control_op op, const char *argument, GS
             return input_error(error, "this fabric belongs to a run, and ends with its commands");
         run_summary(run->emu, text);
         run_unfired_faults(run->emu, text);
+        redirect_complaints(run);
         run_stop(run, SIGTERM);
         return true;
     case CONTROL_FAULT:

@@ -3,6 +3,9 @@
 
 #include <glib.h>
 
+/* In the run's folder. From CONTROL_DOWN on it is the server's standard error. */
+#define CONTROL_COMPLAINTS "complaints"
+
 enum control_op {
     CONTROL_STATUS,
     CONTROL_DOWN,

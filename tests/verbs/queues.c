@@ -142,7 +142,7 @@ static void destroying_withdraws_unread_events(void **state)
 static void destroying_leaves_the_events_of_others_in_order(void **state)
 {
     struct side *side = &((struct rig *)*state)->a;
-    struct ibv_qp *qps[600];
+    struct ibv_qp *qps[400]; /* Their events fit the two pages that a user with very many pipes gets. */
 
     side_make_srq(side);
     for (size_t i = 0; i < sizeof(qps) / sizeof(qps[0]); i++) {

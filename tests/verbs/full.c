@@ -62,10 +62,35 @@ static void small_queues_make_room_for_a_large_one(void **state)
     hoard_release(&hoard);
 }
 
+/* Each doorbell looks ahead at the QP that came next last time, which may be gone. */
+static void many_qps_take_turns_while_some_are_destroyed(void **state)
+{
+    struct side *side = &((struct rig *)*state)->a;
+    static struct ibv_qp *qps[MANY];
+
+    for (int i = 0; i < MANY; i++) {
+        side->qp = qps[i] = small_qp(side);
+        side_connect(side, side_card(side));
+    }
+    for (int step = 1; step <= 4; step *= 2) {
+        for (int i = 0; i < MANY; i += step) {
+            side->qp = qps[i];
+            post_receive(side, 0, 8, 8);
+            post_plain(side, IBV_WR_SEND, 8);
+            for (int end = 0; end < 2; end++)
+                assert_int_equal(expect_completion(side, IBV_WC_SUCCESS).qp_num, qps[i]->qp_num);
+            if (step == 4 || i % (2 * step))
+                assert_int_equal(ibv_destroy_qp(qps[i]), 0);
+        }
+    }
+    side->qp = NULL;
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {RIG_TEST(large_queues_make_room_for_small_ones),
-                                       RIG_TEST(small_queues_make_room_for_a_large_one)};
+                                       RIG_TEST(small_queues_make_room_for_a_large_one),
+                                       RIG_TEST(many_qps_take_turns_while_some_are_destroyed)};
 
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

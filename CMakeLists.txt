@@ -1,8 +1,15 @@
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 4.4)
 project(fauxband VERSION 0.1.0 LANGUAGES C
         DESCRIPTION "InfiniBand and Myrinet adapters and fabrics, emulated in user space")
 
-set(CMAKE_C_STANDARD 11)
+if(NOT (CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_C_COMPILER_VERSION VERSION_GREATER_EQUAL 16) AND
+   NOT (CMAKE_C_COMPILER_ID STREQUAL Clang AND CMAKE_C_COMPILER_VERSION VERSION_GREATER_EQUAL 22))
+  message(FATAL_ERROR "Fauxband needs GCC 16 or Clang 22, but ${CMAKE_C_COMPILER} is version "
+                      "${CMAKE_C_COMPILER_VERSION}. docs/install.md says where to get one.")
+endif()
+
+set(CMAKE_C_STANDARD 23)
+set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
@@ -21,6 +28,8 @@ set(CMAKE_C_FLAGS_RELEASE "-O2")
 # Valgrind 3.19 cannot read clang's DWARF 5.
 add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wno-format-nonliteral -Wno-unused-parameter
                     -Wno-missing-field-initializers $<$<C_COMPILER_ID:Clang>:-fdebug-default-version=4>)
+# Structures go whole to guests, into files and into digests, so an initialiser must clear all of one.
+add_compile_options($<$<C_COMPILER_ID:GNU>:-fzero-init-padding-bits=all>)
 add_compile_definitions(_GNU_SOURCE)
 include_directories(${PROJECT_SOURCE_DIR})
 

@@ -22,7 +22,7 @@ function(add_mcp name)
 
   add_library(${name} STATIC ${generated}_firmware.c $<TARGET_OBJECTS:${name}_code>)
   add_dependencies(${name} ${name}_image)
-  # A compiler cache cannot see the file that the assembler includes.
+  # ccache does not see a change in an embedded file.
   set_target_properties(${name} PROPERTIES C_COMPILER_LAUNCHER "")
   set_source_files_properties(${generated}_firmware.c PROPERTIES OBJECT_DEPENDS ${image})
 endfunction()

@@ -6,7 +6,6 @@
 #include "drivers/hal.h"
 #include "drivers/mapper/mapper.h"
 
-#include <stdalign.h>
 #include <stdio.h>
 
 enum {
@@ -21,7 +20,7 @@ enum {
     GM_INLINE_BYTES = 128,
 };
 
-_Static_assert(GM_SEND_SLOTS + GM_BUFFER_SLOTS <= GM_EVENT_SLOTS, "every token's event must fit");
+static_assert(GM_SEND_SLOTS + GM_BUFFER_SLOTS <= GM_EVENT_SLOTS, "every token's event must fit");
 
 /* They belong to the daemon, the mapper and Ethernet emulation. */
 static inline bool gm_port_is_reserved(unsigned port)

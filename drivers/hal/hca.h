@@ -6,7 +6,6 @@
 #pragma once
 
 #include <infiniband/verbs.h>
-#include <stdbool.h>
 
 enum {
     HAL_HCA_NAME_BYTES = 64,
@@ -57,7 +56,7 @@ struct hal_send {
 
 struct hal_qp_spec {
     struct hal_cq *cq;
-    struct hal_srq *srq; /* Or NULL. */
+    struct hal_srq *srq; /* Or nullptr. */
     uint32_t send_depth, receive_depth;
     unsigned port;
 };
@@ -89,7 +88,7 @@ int hal_hca_query_port(struct hal_hca *hca, unsigned port, struct hal_port_info 
 int hal_hca_query_gid(struct hal_hca *hca, unsigned port, unsigned index, uint8_t gid[HAL_GID_BYTES]);
 
 /*
- * Opens the adapter `name` and yields its port `*port`. With NULL or 0 for either, it takes the first port
+ * Opens the adapter `name` and yields its port `*port`. With nullptr or 0 for either, it takes the first port
  * that is active, or else the first with a link, or else the first. -ENODEV if there is none.
  */
 int hal_hca_open_port(const char *name, unsigned *port, struct hal_hca **hca);

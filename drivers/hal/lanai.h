@@ -71,4 +71,4 @@ void hal_lanai_wait(struct hal_lanai *lanai, uint32_t interrupts_seen, uint64_t 
 void hal_lanai_wake(struct hal_lanai *lanai);
 
 /* Records a failure for the user: lanai_report() from the host's side. */
-void hal_lanai_report(struct hal_lanai *lanai, const char *format, ...) __attribute__((format(printf, 2, 3)));
+[[gnu::format(printf, 2, 3)]] void hal_lanai_report(struct hal_lanai *lanai, const char *format, ...);

@@ -27,7 +27,7 @@ union hal_mad {
     ib_user_mad_t header;
     struct {
         char header_bytes[sizeof(ib_user_mad_t)];
-        _Alignas(8) struct umad_packet packet;
+        alignas(8) struct umad_packet packet;
     };
 };
 

@@ -58,7 +58,7 @@ static void release(struct wrapper *wrapper)
 {
     if (wrapper->message != &wrapper->ordinary.header)
         free(wrapper->message);
-    wrapper->message = NULL;
+    wrapper->message = nullptr;
     wrapper->port->statistics.pool_in_use--;
     STAILQ_INSERT_HEAD(&wrapper->port->pool, wrapper, link);
 }
@@ -75,14 +75,14 @@ static struct wrapper *acquire(struct madlayer_port *port, size_t bytes)
         port->all = wrapper;
         port->statistics.pool_size++;
     } else {
-        return NULL;
+        return nullptr;
     }
     port->statistics.pool_in_use++;
     wrapper->message =
         bytes > HAL_MAD_BYTES ? malloc(sizeof(ib_user_mad_t) + bytes) : &wrapper->ordinary.header;
     if (!wrapper->message) {
         release(wrapper);
-        return NULL;
+        return nullptr;
     }
     wrapper->mad = (struct madlayer_mad){wrapper->message + 1, bytes > HAL_MAD_BYTES ? bytes : HAL_MAD_BYTES};
     return wrapper;
@@ -90,10 +90,10 @@ static struct wrapper *acquire(struct madlayer_port *port, size_t bytes)
 
 struct madlayer_mad *madlayer_get_mad(struct madlayer_binding *binding, size_t bytes, uint16_t lid)
 {
-    struct wrapper *wrapper = bytes <= INT32_MAX ? acquire(binding->port, bytes) : NULL;
+    struct wrapper *wrapper = bytes <= INT32_MAX ? acquire(binding->port, bytes) : nullptr;
 
     if (!wrapper)
-        return NULL;
+        return nullptr;
     memset(wrapper->mad.data, 0, wrapper->mad.bytes);
     *header_of(wrapper) =
         (struct umad_hdr){UMAD_BASE_VERSION, binding->info.mgmt_class, binding->info.class_version};
@@ -206,7 +206,7 @@ static struct wrapper *take_in_flight(struct madlayer_binding *binding, unsigned
 {
     struct wrapper *request = binding->places[place];
 
-    binding->places[place] = NULL;
+    binding->places[place] = nullptr;
     binding->next_place = place;
     binding->in_flight--;
     binding->port->requests--;
@@ -226,7 +226,7 @@ void madlayer_unbind(struct madlayer_binding *binding)
             release(take_in_flight(binding, place));
     hal_mad_unregister(port->hal, binding->agent);
     port->has_waiting &= ~(1U << binding->agent);
-    port->bindings[binding->agent] = NULL;
+    port->bindings[binding->agent] = nullptr;
     free(binding);
 }
 
@@ -323,9 +323,9 @@ static int receive(struct madlayer_port *port, struct wrapper **received)
 static struct wrapper *take_request_of(struct madlayer_binding *binding, const struct umad_hdr *answer)
 {
     uint32_t tid = (uint32_t)be64toh(answer->tid), place = tid % MAX_IN_FLIGHT;
-    const struct wrapper *request = place < binding->info.max_in_flight ? binding->places[place] : NULL;
+    const struct wrapper *request = place < binding->info.max_in_flight ? binding->places[place] : nullptr;
 
-    return request && be64toh(header_of(request)->tid) == tid ? take_in_flight(binding, place) : NULL;
+    return request && be64toh(header_of(request)->tid) == tid ? take_in_flight(binding, place) : nullptr;
 }
 
 /* Returns whether it ran a callback. */
@@ -336,7 +336,7 @@ static bool deliver(struct madlayer_port *port, struct wrapper *received)
     int error = -(int)received->message->status;
     bool answers =
         error || header->method & UMAD_METHOD_RESP_MASK || header->method == UMAD_METHOD_TRAP_REPRESS;
-    struct wrapper *request = binding && answers ? take_request_of(binding, header) : NULL;
+    struct wrapper *request = binding && answers ? take_request_of(binding, header) : nullptr;
 
     if (!binding || (answers && !request)) {
         release(received);
@@ -351,7 +351,7 @@ static bool deliver(struct madlayer_port *port, struct wrapper *received)
         binding->info.on_error(binding->info.context, &request->mad, error);
     } else {
         port->statistics.received++;
-        binding->info.on_receive(binding->info.context, &received->mad, request ? &request->mad : NULL);
+        binding->info.on_receive(binding->info.context, &received->mad, request ? &request->mad : nullptr);
     }
     return true;
 }

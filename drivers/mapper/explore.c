@@ -57,7 +57,7 @@ static void send_scout(const struct map *map, struct map_port port)
     scout.kind = MESSAGE_SCOUT;
     scout.probed = port;
     if (map_on_ethernet(map) || route_out_of(map, port, &route))
-        map_send(map, &route, &scout, NULL, 0);
+        map_send(map, &route, &scout, nullptr, 0);
 }
 
 static uint32_t port_bit(unsigned number)

@@ -108,7 +108,8 @@ static inline bool map_on_ethernet(const struct map *map)
 /* peers.c */
 struct map map_open(struct lanai *card, const struct mapper *mapper);
 
-/* Finds or adds the peer, or returns NULL if there is no room. Others see a new one after map_show_peer(). */
+/* Finds or adds the peer, or returns nullptr if there is no room. Others see a new one after map_show_peer().
+ */
 struct mapper_peer *map_peer_for(const struct map *map, const struct map_host *host);
 void map_show_peer(const struct map *map, const struct mapper_peer *peer);
 

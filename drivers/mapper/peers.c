@@ -85,7 +85,7 @@ struct mapper_peer *map_peer_for(const struct map *map, const struct map_host *h
     if (index != MAPPER_NO_PEER)
         return (struct mapper_peer *)mapper_peer(map->mapper, index);
     if (map->mapper->peer_count == map->mapper->max_peers)
-        return NULL;
+        return nullptr;
     struct mapper_peer *peer = (struct mapper_peer *)mapper_peer(map->mapper, map->mapper->peer_count);
     memcpy(peer->mac, host->mac, LANAI_MAC_BYTES);
     memcpy(peer->host_name, host->name, LANAI_NAME_BYTES - 1);

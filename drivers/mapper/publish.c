@@ -186,5 +186,5 @@ void publish_take_chunk(const struct map *map, const struct lanai_packet *packet
         map->work->not_before_ns = lanai_now_ns(map->card) + MAP_REST_NS;
     }
     chunk->kind = MESSAGE_GOT;
-    map_answer(map, packet, chunk, NULL, 0);
+    map_answer(map, packet, chunk, nullptr, 0);
 }

@@ -167,7 +167,7 @@ static bool route_to(const struct map *map, const struct map_host *self, const s
 bool routes_install(const struct map *map)
 {
     const struct map_host *end = map->hosts + map->work->summary.host_count, *self = map->hosts;
-    uint8_t reached[MAPPER_MAX_PEERS] = {0};
+    uint8_t reached[MAPPER_MAX_PEERS] = {};
 
     while (self < end && memcmp(self->mac, map->card->info->mac, LANAI_MAC_BYTES) != 0)
         self++;
@@ -179,7 +179,7 @@ bool routes_install(const struct map *map)
     }
     for (const struct map_host *host = map->hosts; host < end; host++) {
         struct lanai_route route;
-        struct mapper_peer *peer = route_to(map, self, host, &route) ? map_peer_for(map, host) : NULL;
+        struct mapper_peer *peer = route_to(map, self, host, &route) ? map_peer_for(map, host) : nullptr;
 
         if (!peer)
             continue;

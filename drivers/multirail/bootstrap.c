@@ -63,7 +63,7 @@ static int admit_ranks(struct bootstrap *bootstrap, int listener)
         if (!is_readable(listener, PATIENCE_MS))
             return fail(ETIMEDOUT, "only %d of %d ranks have come after %d s", present, bootstrap->count,
                         PATIENCE_MS / 1000);
-        int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+        int fd = accept4(listener, nullptr, nullptr, SOCK_CLOEXEC);
         if (fd < 0)
             return fail(errno, "cannot accept a rank: %s", g_strerror(errno));
         if (!receive_all(fd, &greeting, sizeof(greeting), GREETING_MS) || greeting.magic != MAGIC) {
@@ -124,7 +124,7 @@ int bootstrap_open(int rank, int size, const char *root, struct bootstrap **open
         return 0;
 
     g_auto(GStrv) parts = g_strsplit(root, ":", 2);
-    if (!parts[0] || (parts[1] && !g_ascii_string_to_unsigned(parts[1], 10, 1, UINT16_MAX, NULL, NULL)))
+    if (!parts[0] || (parts[1] && !g_ascii_string_to_unsigned(parts[1], 10, 1, UINT16_MAX, nullptr, nullptr)))
         return fail(EINVAL, "the root '%.128s' is not HOST or HOST:PORT", root);
     int error = getaddrinfo(parts[0], parts[1] ? parts[1] : DEFAULT_PORT,
                             &(struct addrinfo){.ai_family = AF_INET, .ai_socktype = SOCK_STREAM}, &address);

@@ -65,14 +65,14 @@ static struct registration *look_up(struct rail *rail, const struct registration
         GTreeNode *after = g_tree_upper_bound(rail->cache_tree, &bound);
         GTreeNode *node = after ? g_tree_node_previous(after) : g_tree_node_last(rail->cache_tree);
 
-        return node && covers(g_tree_node_key(node), wanted) ? g_tree_node_key(node) : NULL;
+        return node && covers(g_tree_node_key(node), wanted) ? g_tree_node_key(node) : nullptr;
     }
     for (GList *link = rail->cache.head; link; link = link->next) {
         rail->provider.cache_comparisons++;
         if (covers(link->data, wanted))
             return link->data;
     }
-    return NULL;
+    return nullptr;
 }
 
 static void free_if_unused(struct registration *entry)

@@ -32,14 +32,14 @@ const char *registry_path(void)
 static GPtrArray *read_registry(void)
 {
     GPtrArray *entries = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev);
-    g_autofree char *text = NULL;
+    g_autofree char *text = nullptr;
 
-    g_file_get_contents(registry_path(), &text, NULL, NULL);
+    g_file_get_contents(registry_path(), &text, nullptr, nullptr);
     for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
         char **words;
         int count;
 
-        if (!g_shell_parse_argv(line, &count, &words, NULL))
+        if (!g_shell_parse_argv(line, &count, &words, nullptr))
             continue;
         if (count > WORD_DEVICE && g_str_has_prefix(words[WORD_VERSION], "u2."))
             g_ptr_array_add(entries, words);
@@ -62,9 +62,9 @@ bool is_registered(const char *name)
 
 static double read_leading_number(const char *folder, const char *attribute)
 {
-    g_autofree char *path = g_build_filename(folder, attribute, NULL), *text = NULL;
+    g_autofree char *path = g_build_filename(folder, attribute, nullptr), *text = nullptr;
 
-    return g_file_get_contents(path, &text, NULL, NULL) ? g_ascii_strtod(text, NULL) : 0;
+    return g_file_get_contents(path, &text, nullptr, nullptr) ? g_ascii_strtod(text, nullptr) : 0;
 }
 
 /* Returns 0 if it cannot be used. An interface's rate is not known, so it counts only if nothing else does.
@@ -79,8 +79,8 @@ static double usable_rate(const char *device, bool is_interface)
     if (g_strv_length(words) < 2)
         return 0;
     g_autofree char *folder =
-        is_interface ? g_strconcat("/sys/class/net/", words[0], NULL)
-                     : g_strconcat("/sys/class/infiniband/", words[0], "/ports/", words[1], NULL);
+        is_interface ? g_strconcat("/sys/class/net/", words[0], nullptr)
+                     : g_strconcat("/sys/class/infiniband/", words[0], "/ports/", words[1], nullptr);
     if (is_interface)
         return read_leading_number(folder, "carrier") ? G_MINDOUBLE : 0;
     return read_leading_number(folder, "state") == PORT_ACTIVE ? read_leading_number(folder, "rate") : 0;

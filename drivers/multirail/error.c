@@ -4,7 +4,7 @@ enum {
     ERROR_BYTES = 512
 };
 
-static __thread char text[ERROR_BYTES];
+static thread_local char text[ERROR_BYTES];
 
 const char *multirail_error(void)
 {

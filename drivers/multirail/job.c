@@ -11,9 +11,9 @@ struct rank_record {
 
 /* Ours, then those of Open MPI's, MPICH's and Slurm's launchers. */
 static const char *const rank_variables[] = {"MULTIRAIL_RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK",
-                                             "SLURM_PROCID", NULL};
+                                             "SLURM_PROCID", nullptr};
 static const char *const size_variables[] = {"MULTIRAIL_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE",
-                                             "SLURM_NTASKS", NULL};
+                                             "SLURM_NTASKS", nullptr};
 
 static int complete_number(int *number, const char *const *variables, const char *what, int min, int max)
 {
@@ -26,7 +26,7 @@ static int complete_number(int *number, const char *const *variables, const char
                    : fail(EINVAL, "the %s is %d, not from %d to %d", what, *number, min, max);
     if (!text)
         return fail(EINVAL, "the %s is not given, and %s is not set", what, *variables);
-    if (!g_ascii_string_to_unsigned(text, 10, (guint64)min, (guint64)max, &value, NULL))
+    if (!g_ascii_string_to_unsigned(text, 10, (guint64)min, (guint64)max, &value, nullptr))
         return fail(EINVAL, "%s: '%.64s' is no number from %d to %d", name, text, min, max);
     *number = (int)value;
     return 0;
@@ -39,7 +39,7 @@ static int meet_ranks(struct multirail *job, unsigned *local_rank)
     struct rank_record mine = {.rail_count = (uint8_t)job->rail_count};
 
     gethostname(mine.host, sizeof(mine.host) - 1);
-    int error = bootstrap_exchange(job, &mine, records, sizeof(mine), NULL);
+    int error = bootstrap_exchange(job, &mine, records, sizeof(mine), nullptr);
     job->peers = g_new0(struct peer, job->size);
     for (int rank = 0; rank < job->size && !error; rank++) {
         bool is_local = !memcmp(records[rank].host, mine.host, sizeof(mine.host));
@@ -55,7 +55,7 @@ static int meet_ranks(struct multirail *job, unsigned *local_rank)
 
 static int start(struct multirail *job, const char *root)
 {
-    g_auto(GStrv) names = NULL;
+    g_auto(GStrv) names = nullptr;
     unsigned local_rank = 0;
     int error;
 
@@ -71,7 +71,7 @@ static int start(struct multirail *job, const char *root)
         (error = meet_ranks(job, &local_rank)))
         return error;
     for (unsigned i = 0; i < job->rail_count && !error; i++) {
-        char *name = names ? g_strdup(names[i]) : NULL;
+        char *name = names ? g_strdup(names[i]) : nullptr;
 
         error = name ? 0 : choose_provider(local_rank, &name);
         job->rails[i].provider.name = name;
@@ -135,7 +135,7 @@ int multirail_size(const struct multirail *job)
 
 const struct multirail_provider *multirail_provider(const struct multirail *job, int index)
 {
-    return (unsigned)index < job->rail_count ? &job->rails[index].provider : NULL;
+    return (unsigned)index < job->rail_count ? &job->rails[index].provider : nullptr;
 }
 
 void multirail_forget(struct multirail *job, const void *start, size_t bytes)

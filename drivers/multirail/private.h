@@ -40,7 +40,7 @@ struct rail {
     int max_reads;
     unsigned outstanding; /* Posted requests, which make the rail worth polling. */
     GQueue cache;
-    GTree *cache_tree; /* Or NULL. */
+    GTree *cache_tree; /* Or nullptr. */
 };
 
 enum packet_kind {
@@ -145,14 +145,14 @@ struct multirail {
 };
 
 /* error.c. Each sets what multirail_error() says, and returns a negative errno or, for DAT_SUCCESS, 0. */
-int fail(int error, const char *format, ...) G_GNUC_PRINTF(2, 3);
+[[gnu::format(printf, 2, 3)]] int fail(int error, const char *format, ...);
 int check_dat(const struct rail *rail, DAT_RETURN result, const char *action);
 /* Makes this thread's last failure the job's, unless it has one. */
 void fail_job(struct multirail *job);
 
-/* settings.c. The value and name of the first variable that is not empty, or NULL. */
+/* settings.c. The value and name of the first variable that is not empty, or nullptr. */
 const char *first_set(const char *const *names, const char **name);
-/* Yields NULL if the user names no provider. */
+/* Yields nullptr if the user names no provider. */
 int read_provider_list(char ***names);
 void read_settings(struct multirail *job);
 

@@ -39,7 +39,7 @@ int rail_open(struct multirail *job, struct rail *rail)
     rail->adapter = adapter;
     rail->provider.conn_evd_size = size;
     cache_init(rail);
-    if ((error = check_dat(rail, dat_ia_query(adapter, &async_events, DAT_IA_FIELD_ALL, &attr, 0, NULL),
+    if ((error = check_dat(rail, dat_ia_query(adapter, &async_events, DAT_IA_FIELD_ALL, &attr, 0, nullptr),
                            "query the adapter")) ||
         (error = check_dat(rail, dat_pz_create(adapter, &rail->zone), "create a protection zone")) ||
         (error = create_queue(rail, job->size * (2 * BUFFERS + MAX_TRANSFERS), DAT_EVD_DTO_FLAG,
@@ -166,7 +166,7 @@ static int accept_one(struct multirail *job, unsigned index)
         return fail(EPROTO, "%s: a connection has come from outside the job", rail->provider.name);
     if ((error = create_connection(job, index, rank)))
         return error;
-    return check_dat(rail, dat_cr_accept(request, job->peers[rank].connections[index]->endpoint, 0, NULL),
+    return check_dat(rail, dat_cr_accept(request, job->peers[rank].connections[index]->endpoint, 0, nullptr),
                      "accept a connection");
 }
 
@@ -217,12 +217,12 @@ static int connect_rail(struct multirail *job, unsigned index)
     mine.address = rail->address;
     mine.qualifier = rail->qualifier;
     mine.evd_size = rail->provider.conn_evd_size;
-    int error = bootstrap_exchange(job, &mine, records, sizeof(mine), NULL), rounds = job->size;
+    int error = bootstrap_exchange(job, &mine, records, sizeof(mine), nullptr), rounds = job->size;
     for (int rank = 0; rank < job->size && !error; rank++)
         rounds = MIN(rounds, MAX((records[rank].evd_size - 1) / EVENTS_PER_ROUND, 1));
     for (int first = 1; first < job->size && !error; first += rounds)
         if (!(error = connect_rounds(job, index, records, first, first + rounds)))
-            error = bootstrap_barrier(job, NULL);
+            error = bootstrap_barrier(job, nullptr);
     return error;
 }
 

@@ -11,7 +11,7 @@ static struct multirail_request *take(GQueue *queue, GList *link)
 {
     if (link)
         g_queue_unlink(queue, link);
-    return link ? link->data : NULL;
+    return link ? link->data : nullptr;
 }
 
 /* Returns the receive that the message is for, or else an early request that keeps it. */
@@ -121,7 +121,7 @@ static bool handle_offer(struct multirail *job, struct peer *peer, const struct 
 
 static bool handle_answer(struct multirail *job, struct peer *peer, const struct packet *packet)
 {
-    struct multirail_request *request = NULL;
+    struct multirail_request *request = nullptr;
 
     for (GList *link = peer->awaiting.head; link && !request; link = link->next) {
         const struct multirail_request *candidate = link->data;
@@ -137,7 +137,7 @@ static bool handle_answer(struct multirail *job, struct peer *peer, const struct
     } else if (request) {
         request_finish(request);
     }
-    return request != NULL;
+    return request != nullptr;
 }
 
 /* Returns false for a packet that makes no sense. */
@@ -154,12 +154,12 @@ static bool handle_packet(struct multirail *job, struct connection *connection, 
         connection->assembling = match_message(
             job, (struct multirail_status){peer->rank, packet->tag, packet->bytes,
                                            (int)(connection->rail - job->rails), MULTIRAIL_EAGER});
-        __attribute__((fallthrough));
+        [[fallthrough]];
     case PACKET_MORE:
         if (!connection->assembling)
             return false;
         if (append(job, connection->assembling, packet->payload, inbound->payload_bytes))
-            connection->assembling = NULL;
+            connection->assembling = nullptr;
         return true;
     case PACKET_OFFER:
         peer->next_in++;

@@ -21,15 +21,15 @@ const char *first_set(const char *const *names, const char **name)
         if (value && *value)
             return value;
     }
-    return NULL;
+    return nullptr;
 }
 
 int read_provider_list(char ***names)
 {
     const char *variable;
     const char *list =
-        first_set((const char *[]){"I_MPI_DAPL_PROVIDER_LIST", "I_MPI_DAPL_PROVIDER", NULL}, &variable);
-    g_auto(GStrv) words = list ? g_strsplit(list, ",", -1) : NULL;
+        first_set((const char *[]){"I_MPI_DAPL_PROVIDER_LIST", "I_MPI_DAPL_PROVIDER", nullptr}, &variable);
+    g_auto(GStrv) words = list ? g_strsplit(list, ",", -1) : nullptr;
 
     if (words && g_strv_length(words) > MULTIRAIL_MAX_PROVIDERS)
         return fail(EINVAL, "%s: has %u providers, and the limit is %d", variable, g_strv_length(words),
@@ -49,7 +49,7 @@ static bool parse_value(const struct variable *variable, const char *text, uint6
     static const char *const switches[] = {"0", "1", "off", "on", "no", "yes", "disable", "enable"};
 
     if (variable->max > 1)
-        return g_ascii_string_to_unsigned(text, 10, variable->min, variable->max, value, NULL);
+        return g_ascii_string_to_unsigned(text, 10, variable->min, variable->max, value, nullptr);
     for (unsigned i = 0; i < G_N_ELEMENTS(switches); i++) {
         *value = i % 2;
         if (!g_ascii_strcasecmp(text, switches[i]))
@@ -58,7 +58,7 @@ static bool parse_value(const struct variable *variable, const char *text, uint6
     return false;
 }
 
-/* Returns why the list is invalid, which the caller frees, or NULL. */
+/* Returns why the list is invalid, which the caller frees, or nullptr. */
 static char *parse_list(const struct variable *variable, const char *text, uint64_t *values)
 {
     g_auto(GStrv) words = g_strsplit(text, ",", -1);
@@ -71,13 +71,13 @@ static char *parse_list(const struct variable *variable, const char *text, uint6
 
         if (parse_value(variable, word, &values[i]))
             continue;
-        g_autofree char *shown = g_strescape(word, NULL);
+        g_autofree char *shown = g_strescape(word, nullptr);
         return variable->max == 1
                    ? g_strdup_printf("'%s' is none of enable, yes, on, 1, disable, no, off and 0", shown)
                    : g_strdup_printf("'%s' is no number from %" G_GUINT64_FORMAT " to %" G_GUINT64_FORMAT,
                                      shown, variable->min, variable->max);
     }
-    return NULL;
+    return nullptr;
 }
 
 static void read_variable(const struct multirail *job, struct variable variable, uint64_t fallback,
@@ -85,7 +85,7 @@ static void read_variable(const struct multirail *job, struct variable variable,
 {
     uint64_t given[MULTIRAIL_MAX_PROVIDERS] = {fallback, fallback, fallback};
     const char *name, *text = first_set(variable.names, &name);
-    g_autofree char *problem = text ? parse_list(&variable, text, given) : NULL;
+    g_autofree char *problem = text ? parse_list(&variable, text, given) : nullptr;
 
     for (unsigned i = 0; i < MULTIRAIL_MAX_PROVIDERS; i++)
         values[i] = problem ? fallback : given[i];
@@ -121,6 +121,6 @@ void read_settings(struct multirail *job)
             {"I_MPI_DAPL_RDMA_RNDV_WRITE", "I_MPI_RDMA_RNDV_WRITE", "I_MPI_USE_RENDEZVOUS_RDMA_WRITE"}, 0, 1},
         false, writes);
     for (unsigned i = 0; i < MULTIRAIL_MAX_PROVIDERS; i++)
-        job->rails[i].provider =
-            (struct multirail_provider){NULL, thresholds[i], caches[i], trees[i], writes[i], (int)sizes[i]};
+        job->rails[i].provider = (struct multirail_provider){nullptr,  thresholds[i], caches[i],
+                                                             trees[i], writes[i],     (int)sizes[i]};
 }

@@ -37,7 +37,7 @@ static mx_return_t board_probe(uint32_t number, struct lanai_info *info)
     mx_return_t code = library_check("board");
 
     if (!code && hal_lanai_probe(number, info))
-        return refuse(NULL, MX_BOARD_UNKNOWN, number, "not installed");
+        return refuse(nullptr, MX_BOARD_UNKNOWN, number, "not installed");
     return code;
 }
 
@@ -96,13 +96,13 @@ mx_return_t mx_nic_id_to_board_number(uint64_t nic_id, uint32_t *board_number)
             *board_number = number;
             return MX_SUCCESS;
         }
-    return raise_error(NULL, MX_BOARD_UNKNOWN, "%s: %012" PRIx64, __func__, nic_id);
+    return raise_error(nullptr, MX_BOARD_UNKNOWN, "%s: %012" PRIx64, __func__, nic_id);
 }
 
 mx_return_t mx_get_board_info(uint32_t board_number, mx_board_info_t *info)
 {
     struct hal_lanai *lanai;
-    mx_return_t code = board_attach(board_number, 0, &lanai, NULL);
+    mx_return_t code = board_attach(board_number, 0, &lanai, nullptr);
 
     if (code)
         return code;
@@ -117,14 +117,14 @@ mx_return_t mx_get_board_info(uint32_t board_number, mx_board_info_t *info)
 static mx_return_t control_once(uint32_t board_number, struct control *control)
 {
     struct hal_lanai *lanai;
-    mx_return_t code = board_attach(board_number, 0, &lanai, NULL);
+    mx_return_t code = board_attach(board_number, 0, &lanai, nullptr);
 
     if (code)
         return code;
     int error = board_control(lanai, control);
 
     hal_lanai_close(lanai);
-    return error ? refuse(NULL, MX_NIC_DEAD, board_number, strerror(-error)) : MX_SUCCESS;
+    return error ? refuse(nullptr, MX_NIC_DEAD, board_number, strerror(-error)) : MX_SUCCESS;
 }
 
 mx_return_t mx_clear_counters(uint32_t board_number)
@@ -137,7 +137,7 @@ mx_return_t mx_set_hostname(uint32_t board_number, const char *name)
     struct control control = {.op = CONTROL_SET_NAME};
 
     if (!name || strlen(name) >= sizeof control.name)
-        return raise_error(NULL, MX_BAD_HOSTNAME_ARGS, "%s: a name has at most %d bytes", __func__,
+        return raise_error(nullptr, MX_BAD_HOSTNAME_ARGS, "%s: a name has at most %d bytes", __func__,
                            MX_MAX_HOSTNAME_LEN - 1);
     snprintf(control.name, sizeof control.name, "%s", name);
     return control_once(board_number, &control);
@@ -157,7 +157,7 @@ mx_return_t mx__get_mapper_state(mx_endpt_handle_t handle, mx_mapper_state_t *st
 {
     uint32_t number = (uint32_t)handle - BOARD_HANDLE_BASE;
     struct hal_lanai *lanai;
-    mx_return_t code = board_attach(number, 0, &lanai, NULL);
+    mx_return_t code = board_attach(number, 0, &lanai, nullptr);
 
     if (code)
         return code;
@@ -227,7 +227,7 @@ static mx_return_t answer_labels(struct answer *answer)
 static mx_return_t answer_counters(struct answer *answer, uint32_t board)
 {
     struct hal_lanai *lanai;
-    mx_return_t code = board_attach(board, 0, &lanai, NULL);
+    mx_return_t code = board_attach(board, 0, &lanai, nullptr);
 
     if (code)
         return code;
@@ -286,10 +286,10 @@ static mx_return_t find_answer(mx_get_info_key_t key, const struct lanai_info *i
 mx_return_t mx_get_info(mx_endpoint_t endpoint, mx_get_info_key_t key, void *in_val, uint32_t in_len,
                         void *out_val, uint32_t out_len)
 {
-    mx_error_handler_t handler = endpoint ? endpoint->error_handler : NULL;
+    mx_error_handler_t handler = endpoint ? endpoint->error_handler : nullptr;
     bool per_board = key >= MX_COUNTERS_COUNT && key != MX_PIO_SEND_MAX && key != MX_COPY_SEND_MAX;
     uint32_t board = endpoint ? endpoint->board : 0;
-    struct answer answer = {0};
+    struct answer answer = {};
     struct lanai_info info;
 
     /* Programs of the period pass the number as a byte or as a word. */

@@ -14,7 +14,7 @@ static struct command *command_begin(struct mx_endpoint *endpoint, uint16_t peer
     struct command *command = &endpoint->memory->commands[endpoint->next_command % COMMAND_SLOTS];
 
     if (!command_room(endpoint))
-        return NULL;
+        return nullptr;
     command->peer = peer;
     command->flags = flags;
     command->payload_bytes = command->body_bytes = 0;

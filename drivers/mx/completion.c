@@ -109,26 +109,26 @@ mx_return_t mx_wait(mx_endpoint_t endpoint, mx_request_t *request, uint32_t time
 
 mx_return_t mx_ibuffered(mx_endpoint_t endpoint, mx_request_t *request, uint32_t *result)
 {
-    return await_request(endpoint, __func__, request, 0, is_buffered, NULL, result);
+    return await_request(endpoint, __func__, request, 0, is_buffered, nullptr, result);
 }
 
 mx_return_t mx_buffered(mx_endpoint_t endpoint, mx_request_t *request, uint32_t timeout, uint32_t *result)
 {
-    return await_request(endpoint, __func__, request, timeout_from_ms(timeout), is_buffered, NULL, result);
+    return await_request(endpoint, __func__, request, timeout_from_ms(timeout), is_buffered, nullptr, result);
 }
 
 mx_return_t mx_test_any(mx_endpoint_t endpoint, uint64_t match_info, uint64_t match_mask, mx_status_t *status,
                         uint32_t *result)
 {
     return await_match(endpoint, __func__, 0, collect_any,
-                       (struct query){NULL, match_info, match_mask, status}, result);
+                       (struct query){nullptr, match_info, match_mask, status}, result);
 }
 
 mx_return_t mx_wait_any(mx_endpoint_t endpoint, uint32_t timeout, uint64_t match_info, uint64_t match_mask,
                         mx_status_t *status, uint32_t *result)
 {
     return await_match(endpoint, __func__, timeout_from_ms(timeout), collect_any,
-                       (struct query){NULL, match_info, match_mask, status}, result);
+                       (struct query){nullptr, match_info, match_mask, status}, result);
 }
 
 mx_return_t mx_ipeek(mx_endpoint_t endpoint, mx_request_t *request, uint32_t *result)
@@ -146,21 +146,21 @@ mx_return_t mx_iprobe(mx_endpoint_t endpoint, uint64_t match_info, uint64_t matc
                       uint32_t *result)
 {
     return await_match(endpoint, __func__, 0, describe_unexpected,
-                       (struct query){NULL, match_info, match_mask, status}, result);
+                       (struct query){nullptr, match_info, match_mask, status}, result);
 }
 
 mx_return_t mx_probe(mx_endpoint_t endpoint, uint32_t timeout, uint64_t match_info, uint64_t match_mask,
                      mx_status_t *status, uint32_t *result)
 {
     return await_match(endpoint, __func__, timeout_from_ms(timeout), describe_unexpected,
-                       (struct query){NULL, match_info, match_mask, status}, result);
+                       (struct query){nullptr, match_info, match_mask, status}, result);
 }
 
 mx_return_t mx_progress(mx_endpoint_t endpoint)
 {
     REQUIRE_ENDPOINT(endpoint);
     endpoint_lock(endpoint);
-    progress_call(endpoint, 0, wait_in_vain, NULL);
+    progress_call(endpoint, 0, wait_in_vain, nullptr);
     return MX_SUCCESS;
 }
 
@@ -200,7 +200,7 @@ mx_return_t mx_forget(mx_endpoint_t endpoint, mx_request_t *request)
 mx_return_t mx_context(mx_request_t *request, void **context)
 {
     if (!is_owned(request))
-        return raise_error(NULL, MX_BAD_REQUEST, "%s", __func__);
+        return raise_error(nullptr, MX_BAD_REQUEST, "%s", __func__);
     *context = request_of(*request)->status.context;
     return MX_SUCCESS;
 }

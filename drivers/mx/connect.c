@@ -14,7 +14,7 @@ static void send_connect(struct partner *partner, struct wire_header *header, un
     header->short_length = WIRE_CONTROL_LENGTH;
     header->seqnum = partner->next_seqnum;
     header->peer_index = partner->peer;
-    command_send(partner, header, NULL, flags);
+    command_send(partner, header, nullptr, flags);
 }
 
 static void send_request(const struct request *request, unsigned flags)
@@ -137,7 +137,7 @@ static bool is_answered(struct mx_endpoint *endpoint, void *request)
 static mx_status_t connect_and_wait(struct partner *partner, uint32_t key, uint64_t timeout_ns)
 {
     struct mx_endpoint *endpoint = partner->endpoint;
-    struct request *request = connect_start(partner, key, NULL, NULL);
+    struct request *request = connect_start(partner, key, nullptr, nullptr);
 
     request->owned = request->tracked = request->unlisted = true;
     if (!progress_until(endpoint, timeout_ns, false, is_answered, request)) {
@@ -183,7 +183,7 @@ mx_return_t mx_connect(mx_endpoint_t endpoint, uint64_t nic_id, uint32_t endpoin
         if (was_closed && status.code == MX_STATUS_PENDING)
             status.code = MX_STATUS_ENDPOINT_CLOSED;
         if (status.code == MX_STATUS_ENDPOINT_CLOSED)
-            progress_until(endpoint, CLOSED_PAUSE_NS, false, wait_in_vain, NULL);
+            progress_until(endpoint, CLOSED_PAUSE_NS, false, wait_in_vain, nullptr);
         spent_ns = hal_now_ns() - start_ns;
         if (status.code != MX_STATUS_ENDPOINT_CLOSED || spent_ns >= MIN(timeout_ns, CLOSED_PATIENCE_NS)) {
             code = connect_result(status.code);

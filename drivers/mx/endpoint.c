@@ -49,7 +49,7 @@ static mx_return_t claim(struct mx_endpoint *endpoint, uint32_t id)
 
     if (error) {
         hal_lanai_close(endpoint->lanai);
-        endpoint->lanai = NULL;
+        endpoint->lanai = nullptr;
         return error == -EBUSY ? MX_BUSY : error == -EINVAL ? MX_BAD_ENDPOINT : MX_NIC_DEAD;
     }
     endpoint->id = control.open.id;
@@ -62,7 +62,7 @@ static struct mx_endpoint *endpoint_new(uint32_t key)
 {
     struct mx_endpoint *endpoint = allocate(sizeof *endpoint);
 
-    pthread_mutex_init(&endpoint->mutex, NULL);
+    pthread_mutex_init(&endpoint->mutex, nullptr);
     endpoint->key = key;
     endpoint->timeout_ns = MAX(settings.max_retries, 1) * RESEND_MAX_NS;
     endpoint->spin_ns = DEFAULT_SPIN_NS;
@@ -169,12 +169,12 @@ static void linger(struct mx_endpoint *endpoint)
     const uint64_t step_ns = 100 * MICROSECOND_NS;
 
     endpoint->disabled = false;
-    endpoint->handler = NULL;
-    endpoint->callback = NULL;
-    progress_until(endpoint, LINGER_NS, false, is_drained, NULL);
+    endpoint->handler = nullptr;
+    endpoint->callback = nullptr;
+    progress_until(endpoint, LINGER_NS, false, is_drained, nullptr);
     /* No interrupt says that the command ring is empty. */
     for (uint64_t waited_ns = 0; waited_ns < LINGER_NS; waited_ns += step_ns)
-        if (progress_until(endpoint, step_ns, false, is_idle, NULL))
+        if (progress_until(endpoint, step_ns, false, is_idle, nullptr))
             break;
 }
 
@@ -201,7 +201,7 @@ mx_return_t mx_close_endpoint(mx_endpoint_t endpoint)
         LIST_REMOVE(endpoint, link);
     pthread_mutex_unlock(&open_mutex);
     if (code)
-        return raise_error(known ? known->error_handler : NULL, code, "%s", __func__);
+        return raise_error(known ? known->error_handler : nullptr, code, "%s", __func__);
     /* A forked child has neither the thread nor the card. */
     if (endpoint->pid != getpid())
         return MX_SUCCESS;
@@ -227,7 +227,7 @@ void endpoints_close_all(void)
 }
 
 /* Many programs exit straight after their last send. Their other threads may still use the endpoints. */
-__attribute__((destructor)) static void linger_at_exit(void)
+[[gnu::destructor]] static void linger_at_exit(void)
 {
     struct mx_endpoint *endpoint;
 
@@ -296,7 +296,7 @@ mx_return_t mx_disable_progression(mx_endpoint_t endpoint)
     endpoint_lock(endpoint);
     endpoint->disabled = true;
     if (!runs_handler(endpoint))
-        progress_until(endpoint, HAL_FOREVER, false, is_outside_handler, NULL);
+        progress_until(endpoint, HAL_FOREVER, false, is_outside_handler, nullptr);
     return endpoint_leave(endpoint, MX_SUCCESS, __func__);
 }
 

@@ -29,7 +29,7 @@ struct request {
     struct match_entry entry;        /* In `posted` or `unexpected`. First, so that the two convert. */
     TAILQ_ENTRY(request) link;       /* In one of its partner's lists. */
     TAILQ_ENTRY(request) order_link; /* In `done`, `arrivals` or `free_requests`. */
-    struct partner *partner;         /* NULL for a receive that has not matched. */
+    struct partner *partner;         /* nullptr for a receive that has not matched. */
     mx_status_t status;
     uint64_t timeout_ns;
     enum request_kind kind;
@@ -192,7 +192,7 @@ static inline uint64_t time_after(uint64_t time_ns, uint64_t duration_ns)
 #define REQUIRE_ENDPOINT(endpoint)                                                                           \
     do {                                                                                                     \
         if (!(endpoint))                                                                                     \
-            return raise_error(NULL, MX_BAD_ENDPOINT, "%s", __func__);                                       \
+            return raise_error(nullptr, MX_BAD_ENDPOINT, "%s", __func__);                                    \
     } while (0)
 
 static inline bool wait_in_vain(struct mx_endpoint *endpoint, void *unused)
@@ -220,7 +220,7 @@ static inline struct request *request_of(mx_request_t handle)
 
 struct request *request_new(struct mx_endpoint *endpoint, enum request_kind kind);
 
-/* Gives it to the user, unless `handle` is NULL. */
+/* Gives it to the user, unless `handle` is nullptr. */
 void request_hand_out(struct request *request, mx_request_t *handle, void *context);
 
 /* The user has finished with it. */
@@ -263,7 +263,7 @@ void partners_destroy(struct mx_endpoint *endpoint);
 
 static inline struct partner *partner_find(const struct mx_endpoint *endpoint, uint16_t peer, uint8_t id)
 {
-    return endpoint->partners[peer] ? endpoint->partners[peer][id] : NULL;
+    return endpoint->partners[peer] ? endpoint->partners[peer][id] : nullptr;
 }
 
 static inline mx_endpoint_addr_t partner_address(const struct partner *partner)

@@ -7,7 +7,6 @@
 #include "drivers/mx/wire.h"
 
 #include <assert.h>
-#include <stdalign.h>
 #include <sys/param.h>
 
 enum {

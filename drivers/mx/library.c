@@ -29,7 +29,7 @@ static uint32_t setting(const char *name, uint32_t fallback)
 mx_return_t mx__init_api(int api)
 {
     if (initialised)
-        return raise_error(NULL, MX_ALREADY_INITIALIZED, "mx_init");
+        return raise_error(nullptr, MX_ALREADY_INITIALIZED, "mx_init");
     if (!setting("MX_ERRORS_ARE_FATAL", true)) {
         mx_error_handler_t chosen = mx_set_error_handler(MX_ERRORS_RETURN);
 
@@ -37,10 +37,10 @@ mx_return_t mx__init_api(int api)
             mx_set_error_handler(chosen);
     }
     if (api >> 8 != MX_API >> 8)
-        return raise_error(NULL, MX_BAD_LIB_VERSION, "mx_init: built for API %#x, and this is %#x", api,
+        return raise_error(nullptr, MX_BAD_LIB_VERSION, "mx_init: built for API %#x, and this is %#x", api,
                            MX_API);
     if (!board_count())
-        return raise_error(NULL, MX_NO_DEV,
+        return raise_error(nullptr, MX_NO_DEV,
                            "mx_init: this host has no Myrinet board (see fauxband run --nic)");
     settings = (struct settings){
         .disable_self = setting("MX_DISABLE_SELF", false),
@@ -58,7 +58,7 @@ mx_return_t library_check(const char *call)
 {
     if (initialised)
         return MX_SUCCESS;
-    mx_return_t code = raise_error(NULL, MX_NOT_INITIALIZED, "%s", call);
+    mx_return_t code = raise_error(nullptr, MX_NOT_INITIALIZED, "%s", call);
 
     return code ? code : MX_NOT_INITIALIZED;
 }

@@ -35,8 +35,8 @@ void *allocate_unset(size_t bytes);
 /* errors.c */
 
 /* Returns what the endpoint's handler returns, or without one the library's. Hold no lock. */
-mx_return_t raise_error(mx_error_handler_t handler, mx_return_t code, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
+[[gnu::format(printf, 3, 4)]] mx_return_t raise_error(mx_error_handler_t handler, mx_return_t code,
+                                                      const char *format, ...);
 
 /* board.c */
 

@@ -120,7 +120,7 @@ void match_remove(struct match_table *table, struct match_entry *entry)
 
 struct match_entry *match_find(const struct match_table *table, uint64_t value)
 {
-    struct match_entry *oldest = NULL;
+    struct match_entry *oldest = nullptr;
 
     for (size_t i = 0; i < table->mask_count; i++) {
         size_t slot = slot_of(table, value & table->masks[i].mask, table->masks[i].mask);

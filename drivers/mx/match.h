@@ -23,7 +23,7 @@ struct match_table {
     struct mask_use {
         uint64_t mask;
         size_t entries;
-    } * masks;
+    } *masks;
     size_t mask_count, mask_capacity;
     uint64_t next_order;
 };

@@ -104,7 +104,7 @@ static mx_return_t search_boards(uint32_t (*find)(struct hal_lanai *lanai, const
     *peer = MAPPER_NO_PEER;
     for (uint32_t board = 0; !code && board < boards && *peer == MAPPER_NO_PEER; board++) {
         mx_return_t refusal = board_attach(board, sizeof(struct name_memory), lanai,
-                                           refusals == boards - 1 ? NULL : MX_ERRORS_RETURN);
+                                           refusals == boards - 1 ? nullptr : MX_ERRORS_RETURN);
 
         if (refusal) {
             code = ++refusals == boards ? refusal : MX_SUCCESS;
@@ -124,12 +124,12 @@ mx_return_t mx_hostname_to_nic_id(char *hostname, uint64_t *nic_id)
     uint32_t peer;
 
     if (!hostname || !*hostname || !nic_id)
-        return raise_error(NULL, MX_BAD_HOSTNAME_ARGS, "%s", __func__);
+        return raise_error(nullptr, MX_BAD_HOSTNAME_ARGS, "%s", __func__);
     mx_return_t code = search_boards(find_by_name, hostname, &lanai, &peer);
     if (!code && peer == MAPPER_NO_PEER)
         code = search_boards(find_by_name_in_new_map, hostname, &lanai, &peer);
     if (peer == MAPPER_NO_PEER)
-        return code ? code : raise_error(NULL, MX_HOST_NOT_FOUND, "%s: %s", __func__, hostname);
+        return code ? code : raise_error(nullptr, MX_HOST_NOT_FOUND, "%s: %s", __func__, hostname);
     *nic_id = nic_id_of(mapper_peer(board_mapper(lanai->sram), peer)->mac);
     hal_lanai_close(lanai);
     return MX_SUCCESS;
@@ -141,10 +141,10 @@ mx_return_t mx_nic_id_to_hostname(uint64_t nic_id, char *hostname)
     uint32_t peer;
 
     if (!hostname)
-        return raise_error(NULL, MX_BAD_HOSTNAME_ARGS, "%s", __func__);
+        return raise_error(nullptr, MX_BAD_HOSTNAME_ARGS, "%s", __func__);
     mx_return_t code = search_boards(find_by_nic_id, &nic_id, &lanai, &peer);
     if (peer == MAPPER_NO_PEER)
-        return code ? code : raise_error(NULL, MX_HOST_NOT_FOUND, "%s: %012" PRIx64, __func__, nic_id);
+        return code ? code : raise_error(nullptr, MX_HOST_NOT_FOUND, "%s: %012" PRIx64, __func__, nic_id);
     ask(lanai, peer, peer + 1);
     name_of(lanai, peer, hostname);
     hal_lanai_close(lanai);
@@ -154,7 +154,7 @@ mx_return_t mx_nic_id_to_hostname(uint64_t nic_id, char *hostname)
 mx_return_t mx_get_peers(uint32_t board_number, mx_peer_info_t **peers, uint32_t *count)
 {
     struct hal_lanai *lanai;
-    mx_return_t code = board_attach(board_number, sizeof(struct name_memory), &lanai, NULL);
+    mx_return_t code = board_attach(board_number, sizeof(struct name_memory), &lanai, nullptr);
 
     if (code)
         return code;

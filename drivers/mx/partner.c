@@ -138,7 +138,7 @@ void partner_send_ack(struct partner *partner, enum wire_ack_wish wish, unsigned
                                  .seqnum = partner->next_seqnum,
                                  .wish = wish};
 
-    command_send(partner, &header, NULL, flags);
+    command_send(partner, &header, nullptr, flags);
 }
 
 mx_return_t mx_disconnect(mx_endpoint_t endpoint, mx_endpoint_addr_t addr)
@@ -167,7 +167,7 @@ mx_return_t mx_decompose_endpoint_addr2(mx_endpoint_addr_t addr, uint64_t *nic_i
     const struct partner *partner = partner_of(addr);
 
     if (!partner)
-        return raise_error(NULL, MX_BAD_ADDR_LIST, "mx_decompose_endpoint_addr");
+        return raise_error(nullptr, MX_BAD_ADDR_LIST, "mx_decompose_endpoint_addr");
     if (nic_id)
         *nic_id = nic_id_of(mapper_peer(board_mapper(partner->endpoint->lanai->sram), partner->peer)->mac);
     if (endpoint_id)
@@ -179,13 +179,13 @@ mx_return_t mx_decompose_endpoint_addr2(mx_endpoint_addr_t addr, uint64_t *nic_i
 
 mx_return_t mx_decompose_endpoint_addr(mx_endpoint_addr_t addr, uint64_t *nic_id, uint32_t *endpoint_id)
 {
-    return mx_decompose_endpoint_addr2(addr, nic_id, endpoint_id, NULL);
+    return mx_decompose_endpoint_addr2(addr, nic_id, endpoint_id, nullptr);
 }
 
 mx_return_t mx_set_endpoint_addr_context(mx_endpoint_addr_t addr, void *context)
 {
     if (!partner_of(addr))
-        return raise_error(NULL, MX_BAD_ADDR_LIST, "%s", __func__);
+        return raise_error(nullptr, MX_BAD_ADDR_LIST, "%s", __func__);
     partner_of(addr)->context = context;
     return MX_SUCCESS;
 }
@@ -193,7 +193,7 @@ mx_return_t mx_set_endpoint_addr_context(mx_endpoint_addr_t addr, void *context)
 mx_return_t mx_get_endpoint_addr_context(mx_endpoint_addr_t addr, void **context)
 {
     if (!partner_of(addr))
-        return raise_error(NULL, MX_BAD_ADDR_LIST, "%s", __func__);
+        return raise_error(nullptr, MX_BAD_ADDR_LIST, "%s", __func__);
     *context = partner_of(addr)->context;
     return MX_SUCCESS;
 }

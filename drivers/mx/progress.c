@@ -13,7 +13,7 @@ enum {
 
 #define STANDBY_NS (4 * MILLISECOND_NS)
 
-static _Thread_local unsigned idle_streak __attribute__((tls_model("initial-exec")));
+[[gnu::tls_model("initial-exec")]] static thread_local unsigned idle_streak;
 
 static void take_nack(struct partner *partner, const struct wire_header *header)
 {
@@ -39,7 +39,7 @@ static bool is_current(struct mx_endpoint *endpoint, const struct partner *partn
     if (header->type != WIRE_TRUC || header->wish == WIRE_WISH_ANSWER) {
         struct wire_header nack = wire_nack(header, WIRE_NACK_BAD_SESSION);
 
-        command_send_as_is(endpoint, peer, &nack, NULL, 0);
+        command_send_as_is(endpoint, peer, &nack, nullptr, 0);
     }
     return false;
 }
@@ -195,7 +195,7 @@ bool progress_until(struct mx_endpoint *endpoint, uint64_t timeout_ns, bool ends
 
     progress(endpoint, false);
     bool over = check(endpoint, argument) ||
-                wait_longer(endpoint, timeout_ns, ends_at_wakeup ? &wakeups : NULL, check, argument);
+                wait_longer(endpoint, timeout_ns, ends_at_wakeup ? &wakeups : nullptr, check, argument);
 
     idle_streak = 0;
     return over;
@@ -233,7 +233,7 @@ static void *run_thread(void *argument)
         uint32_t interrupts = hal_lanai_interrupts(endpoint->lanai);
 
         if (endpoint->closing)
-            return NULL;
+            return nullptr;
         if (is_polled(endpoint, &polls_seen)) {
             hal_sleep(STANDBY_NS);
             continue;
@@ -260,9 +260,9 @@ int progress_thread_start(struct mx_endpoint *endpoint)
     /* Signals are the program's. */
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
-    int error = pthread_create(&endpoint->thread, NULL, run_thread, endpoint);
+    int error = pthread_create(&endpoint->thread, nullptr, run_thread, endpoint);
 
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    pthread_sigmask(SIG_SETMASK, &previous, nullptr);
     return -error;
 }
 
@@ -270,5 +270,5 @@ void progress_thread_stop(struct mx_endpoint *endpoint)
 {
     endpoint->closing = true;
     hal_lanai_wake(endpoint->lanai);
-    pthread_join(endpoint->thread, NULL);
+    pthread_join(endpoint->thread, nullptr);
 }

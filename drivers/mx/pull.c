@@ -10,7 +10,7 @@ enum {
 static void conclude(struct request *request, mx_status_code_t code)
 {
     struct partner *partner = request->partner;
-    struct request *notify = send_new(partner, REQUEST_NOTIFY, NULL, 0, request->position);
+    struct request *notify = send_new(partner, REQUEST_NOTIFY, nullptr, 0, request->position);
 
     notify->window = request->window;
     send_enqueue(notify);

@@ -49,7 +49,7 @@ static void store_fragment(struct request *request, const uint8_t *data, uint32_
         return;
     }
     if (partner->receiving == request)
-        partner->receiving = NULL;
+        partner->receiving = nullptr;
     receive_finish(request, MX_STATUS_SUCCESS);
 }
 
@@ -135,7 +135,7 @@ static void deliver_first(struct partner *partner, const struct wire_header *hea
     if (!request && (endpoint->handler || endpoint->callback)) {
         bool whole = header->type != WIRE_RNDV && wire_data_bytes(header) == header->length;
         unsigned resets = partner->resets;
-        bool finished = run_handlers(partner, header, whole ? data : NULL) == MX_RECV_FINISHED;
+        bool finished = run_handlers(partner, header, whole ? data : nullptr) == MX_RECV_FINISHED;
 
         if (partner->resets != resets || (finished && whole))
             return;
@@ -164,7 +164,7 @@ void receive_abort(struct partner *partner, mx_status_code_t code)
 
     if (partner->receiving)
         receive_finish(partner->receiving, code);
-    partner->receiving = NULL;
+    partner->receiving = nullptr;
     TAILQ_FOREACH(request, &partner->endpoint->arrivals, order_link)
     if (request->partner == partner && request->must_pull && !request->status.code)
         request->status.code = code;

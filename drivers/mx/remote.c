@@ -16,7 +16,7 @@ static void serve_put(struct partner *partner, const struct wire_header *header)
     mx_segment_t memory = local_memory(header->match, header->total_length);
 
     request_set_segments(request, &memory, 1, memory.segment_length);
-    receive_begin(request, partner, header, NULL);
+    receive_begin(request, partner, header, nullptr);
 }
 
 static void serve_get(struct partner *partner, const struct wire_header *header, const uint8_t *data)
@@ -27,7 +27,7 @@ static void serve_get(struct partner *partner, const struct wire_header *header,
     mx_segment_t memory = local_memory(header->match, be32toh(length));
     struct request *reply = windows_have_room(partner->endpoint, 1)
                                 ? send_new(partner, REQUEST_RENDEZVOUS, &memory, 1, memory.segment_length)
-                                : send_new(partner, REQUEST_EAGER, NULL, 0, 0);
+                                : send_new(partner, REQUEST_EAGER, nullptr, 0, 0);
 
     reply->service = WIRE_SERVICE_GET_REPLY;
     reply->status.match_info = header->match;
@@ -49,7 +49,7 @@ static void take_get_reply(struct partner *partner, const struct wire_header *he
         request_finish(partner->endpoint, request, MX_STATUS_BAD_RDMAWIN);
         request = request_new(partner->endpoint, REQUEST_RECEIVE);
     }
-    receive_begin(request, partner, header, NULL);
+    receive_begin(request, partner, header, nullptr);
 }
 
 void remote_serve(struct partner *partner, const struct wire_header *header, const uint8_t *data)

@@ -53,7 +53,7 @@ static void free_if_unused(struct mx_endpoint *endpoint, struct request *request
 void request_hand_out(struct request *request, mx_request_t *handle, void *context)
 {
     request->status.context = context;
-    request->owned = request->tracked = handle != NULL;
+    request->owned = request->tracked = handle != nullptr;
     if (handle)
         *handle = (mx_request_t)request;
 }

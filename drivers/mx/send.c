@@ -33,7 +33,7 @@ static void emit(const struct request *request, unsigned flags)
         header.rdma_id = (uint8_t)request->window;
         header.rdma_seqnum = request->window >> 8;
         header.rdma_offset = request->tag;
-        command_send(request->partner, &header, NULL, flags);
+        command_send(request->partner, &header, nullptr, flags);
     } else if (length <= WIRE_SMALL_MAX) {
         header.type = length <= WIRE_TINY_MAX ? WIRE_TINY : WIRE_SMALL;
         command_send(request->partner, &header, request->copy, flags);
@@ -83,7 +83,7 @@ void send_again(struct partner *partner, bool everything, unsigned flags)
 {
     const struct request *request = TAILQ_FIRST(&partner->unacked);
 
-    for (; request && ring_has_room(request); request = everything ? TAILQ_NEXT(request, link) : NULL) {
+    for (; request && ring_has_room(request); request = everything ? TAILQ_NEXT(request, link) : nullptr) {
         emit(request, flags);
         flags &= ~COMMAND_REMAP;
     }

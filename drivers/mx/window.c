@@ -47,7 +47,7 @@ void window_close(struct request *request)
     struct window *windows = endpoint->memory->windows;
 
     atomic_store_explicit(&windows[request->window].tag, 0, memory_order_release);
-    endpoint->window_owners[request->window] = NULL;
+    endpoint->window_owners[request->window] = nullptr;
     for (uint16_t slot = request->window, next; slot; slot = next) {
         next = windows[slot].next;
         windows[slot].next = endpoint->free_window;

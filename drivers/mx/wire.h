@@ -3,7 +3,6 @@
 #pragma once
 
 #include <endian.h>
-#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -81,7 +80,7 @@ struct wire_header {
     uint8_t is_reply, connect_seqnum, status, truc_kind, wish;
 };
 
-static inline __attribute__((always_inline)) void wire_copy_reversed(void *to, const void *from, size_t bytes)
+[[gnu::always_inline]] static inline void wire_copy_reversed(void *to, const void *from, size_t bytes)
 {
     uint64_t value = 0;
 
@@ -91,8 +90,8 @@ static inline __attribute__((always_inline)) void wire_copy_reversed(void *to, c
 }
 
 /* The layouts, for both directions. Returns the header's size, or 0 for an unknown type. */
-static inline __attribute__((always_inline)) unsigned wire_transfer(struct wire_header *header, uint8_t *body,
-                                                                    bool encode)
+[[gnu::always_inline]] static inline unsigned wire_transfer(struct wire_header *header, uint8_t *body,
+                                                            bool encode)
 {
 #define FIELD(at, member)                                                                                    \
     wire_copy_reversed(encode ? (void *)&body[at] : &header->member,                                         \
@@ -191,7 +190,7 @@ static inline unsigned wire_decode(struct wire_header *header, const uint8_t *bo
         memset(padded, 0, sizeof padded);
         body = memcpy(padded, body, length);
     }
-    *header = (struct wire_header){0};
+    *header = (struct wire_header){};
     unsigned bytes = wire_transfer(header, (uint8_t *)body, false);
     uint32_t data_bytes = wire_data_bytes(header);
 

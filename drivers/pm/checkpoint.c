@@ -120,7 +120,7 @@ int pmSaveContext(pmContext *context, int fd)
 {
     struct header header = {MAGIC, .session = context->session, context->device->self->entry.number,
                             context->channel};
-    char *text = NULL;
+    char *text = nullptr;
     size_t bytes;
     int error = check_mode(context);
 
@@ -185,7 +185,7 @@ static int restore_stream(pmContext *context, int number, const char *data)
 static int restore_message(pmContext *context, const char *data, uint32_t bytes)
 {
     enum {
-        DATA_OFFSET = (sizeof(struct slot) / _Alignof(max_align_t) + 1) * _Alignof(max_align_t)
+        DATA_OFFSET = (sizeof(struct slot) / alignof(max_align_t) + 1) * alignof(max_align_t)
     };
     struct slot *slot = malloc(DATA_OFFSET + bytes);
 
@@ -244,7 +244,7 @@ static int read_checkpoint(int fd, struct header *header, char **body)
         return error;
     if (header->magic != MAGIC)
         return fail(EINVAL, "that is no checkpoint of PM's");
-    *body = header->bytes <= UINT32_MAX ? malloc(header->bytes + 1) : NULL;
+    *body = header->bytes <= UINT32_MAX ? malloc(header->bytes + 1) : nullptr;
     error = *body ? transfer_all(fd, *body, header->bytes, false) : damaged();
     return error || checksum(*header, *body) == header->checksum ? error : damaged();
 }
@@ -252,7 +252,7 @@ static int read_checkpoint(int fd, struct header *header, char **body)
 int pmRestoreContext(pmContext *context, int fd)
 {
     struct header header;
-    char *body = NULL;
+    char *body = nullptr;
     int error = check_mode(context);
 
     if (!error && context->channel != NO_CHANNEL)
@@ -265,8 +265,8 @@ int pmRestoreContext(pmContext *context, int fd)
 
 static int open_origin(const char *type, const struct header *header, const char *body, pmContext **context)
 {
-    struct origin origin = {0};
-    struct record record = {0};
+    struct origin origin = {};
+    struct record record = {};
     char node[sizeof("-2147483648")], port[sizeof(node)];
     pmDevice *device;
 
@@ -293,8 +293,8 @@ static int open_origin(const char *type, const struct header *header, const char
 int pmAttachContext(const char *type, int fd, pmContext **attached)
 {
     struct header header;
-    pmContext *context = NULL;
-    char *body = NULL;
+    pmContext *context = nullptr;
+    char *body = nullptr;
     int error = read_checkpoint(fd, &header, &body) ? EINVAL : open_origin(type, &header, body, &context);
 
     if (context && ((error = check_mode(context)) || (error = restore(context, &header, body))))

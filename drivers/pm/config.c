@@ -86,7 +86,7 @@ bool parse_decimal(const char *text, int max, int *value)
 static int read_address(const struct reader *reader, const char *text, struct hal_address *address)
 {
     if (strlen(text) == DLID_DIGITS && strspn(text, "0123456789abcdefABCDEF") == DLID_DIGITS) {
-        address->lid = (uint16_t)strtoul(text, NULL, 16);
+        address->lid = (uint16_t)strtoul(text, nullptr, 16);
         return address->lid && address->lid <= LAST_UNICAST_LID
                    ? 0
                    : fail_at(EINVAL, reader->config, reader->line,
@@ -144,7 +144,7 @@ static int read_line(struct reader *reader, char *line)
     int value;
 
     *strchrnul(line, '#') = '\0';
-    while (count < MAX_WORDS && (words[count] = strtok_r(count ? NULL : line, " \t\f\v", &rest)))
+    while (count < MAX_WORDS && (words[count] = strtok_r(count ? nullptr : line, " \t\f\v", &rest)))
         count++;
     if (!count)
         return 0;
@@ -254,7 +254,7 @@ void config_clear(struct config *config)
 const struct node *config_find(const struct config *config, int number)
 {
     if (number < 0 || number > MAX_NODE_NUMBER)
-        return NULL;
+        return nullptr;
     if (number < config->node_count && config->nodes[number].entry.number == number)
         return &config->nodes[number];
     return bsearch(&(struct node){{number}}, config->nodes, (size_t)config->node_count, sizeof(struct node),

@@ -25,7 +25,7 @@ struct config {
 };
 
 /* Sets what pmErrorDetail() says, and returns `error`. */
-int fail(int error, const char *format, ...) __attribute__((format(printf, 2, 3)));
+[[gnu::format(printf, 2, 3)]] int fail(int error, const char *format, ...);
 /* The same for a result of the HAL's, which may be 0. */
 int check_hal(int result, const char *action);
 
@@ -36,7 +36,7 @@ int check_hal(int result, const char *action);
 int config_read(struct config *config, const char *path);
 void config_clear(struct config *config);
 
-/* Or NULL. */
+/* Or nullptr. */
 const struct node *config_find(const struct config *config, int number);
 
 bool parse_decimal(const char *text, int max, int *value);

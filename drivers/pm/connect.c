@@ -145,7 +145,7 @@ void peer_disconnect(pmContext *context, struct peer *peer)
     for (enum remote_kind kind = 0; kind < REMOTE_KINDS; kind++)
         while (peer->remote_pending[kind])
             finish_remote(context, peer, kind, IBV_WC_WR_FLUSH_ERR);
-    peer->qp = NULL;
+    peer->qp = nullptr;
     peer->generation++;
     peer->ticket = peer->remote_ticket = 0;
     peer->is_ready = peer->is_broken = false;
@@ -262,7 +262,8 @@ static void handle_hello(pmContext *context, struct peer *peer, const struct hel
 
 static void handle_timeout(pmContext *context, uint32_t place)
 {
-    struct peer *peer = place < (uint32_t)context->device->config.node_count ? context->peers[place] : NULL;
+    struct peer *peer =
+        place < (uint32_t)context->device->config.node_count ? context->peers[place] : nullptr;
 
     if (!peer)
         return;
@@ -289,7 +290,7 @@ void handle_hellos(pmContext *context)
             be16toh(hello->to) != context->device->self->entry.number)
             continue;
         const struct node *node = config_find(&context->device->config, be16toh(hello->from));
-        struct peer *peer = node ? peer_get(context, node) : NULL;
+        struct peer *peer = node ? peer_get(context, node) : nullptr;
         if (peer)
             handle_hello(context, peer, hello);
     }

@@ -29,7 +29,7 @@ void forget_messages(pmContext *context)
     disconnect_all(context);
     for (int i = 0; i < context->device->config.node_count; i++)
         if (context->peers[i])
-            context->peers[i]->stream = (struct stream){0};
+            context->peers[i]->stream = (struct stream){};
     if (context->current)
         pmReleaseReceiveBuffer(context);
     for (struct slot *slot; (slot = STAILQ_FIRST(&context->inbox)); slot_recycle(context, slot))
@@ -40,7 +40,7 @@ void forget_messages(pmContext *context)
     memset(context->remote_failure, 0, sizeof(context->remote_failure));
     context->undelivered = 0;
     context->draft_peer_count = 0;
-    context->lost_to = NULL;
+    context->lost_to = nullptr;
     context->session = random_id();
 }
 
@@ -84,7 +84,7 @@ static int create_queues(pmContext *context)
     if (!is_shared || (error = check_hal(hal_srq_create(device->hca, receives, &srq), "create an SRQ")))
         return error;
     context->srq = srq;
-    if (!(error = pool_create(context, NULL, receives, &context->shared_pool)))
+    if (!(error = pool_create(context, nullptr, receives, &context->shared_pool)))
         pool_post(context, context->shared_pool);
     return error;
 }
@@ -128,7 +128,7 @@ int pmOpenContext(pmDevice *device, int number, pmContext **opened)
 
 int pmCloseContext(pmContext *context)
 {
-    pmDevice *own_device = context->owns_device ? context->device : NULL;
+    pmDevice *own_device = context->owns_device ? context->device : nullptr;
 
     for (uint64_t start_ns = hal_now_ns();
          context->channel != NO_CHANNEL && context->undelivered && hal_now_ns() - start_ns < LINGER_NS;)

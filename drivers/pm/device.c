@@ -14,13 +14,13 @@ static int read_arguments(int argc, char **argv, struct arguments *arguments)
 {
     *arguments = (struct arguments){DEFAULT_CONFIG, .node = -1};
     for (int i = 0; i < argc; i += 2) {
-        const char *name = argv[i], *value = i + 1 < argc ? argv[i + 1] : NULL;
+        const char *name = argv[i], *value = i + 1 < argc ? argv[i + 1] : nullptr;
         const char **text = !strcmp(name, "-config")    ? &arguments->config
                             : !strcmp(name, "-adapter") ? &arguments->adapter
-                                                        : NULL;
+                                                        : nullptr;
         int *number = !strcmp(name, "-node")   ? &arguments->node
                       : !strcmp(name, "-port") ? &arguments->port
-                                               : NULL;
+                                               : nullptr;
 
         if (!text && !number)
             return fail(EINVAL, "'%s' is none of -config, -node, -adapter and -port", name);
@@ -69,7 +69,7 @@ static bool is_same_host(const char *a, const char *b)
 static const struct node *find_self(pmDevice *device)
 {
     const struct config *config = &device->config;
-    const struct node *named = NULL;
+    const struct node *named = nullptr;
 
     for (const struct node *node = config->nodes; node < config->nodes + config->node_count; node++) {
         if (!is_same_host(node->entry.hostname, device->hostname))

@@ -4,7 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-static __thread char detail[PATH_MAX];
+static thread_local char detail[PATH_MAX];
 
 int fail(int error, const char *format, ...)
 {

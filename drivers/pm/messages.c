@@ -118,7 +118,7 @@ int pmIsSendDone(pmContext *context)
     if (context->undelivered)
         progress(context);
     const struct node *lost_to = context->lost_to;
-    context->lost_to = NULL;
+    context->lost_to = nullptr;
     return lost_to ? report_failed_peer(lost_to) : context->undelivered ? EBUSY : PM_SUCCESS;
 }
 
@@ -153,6 +153,6 @@ int pmReleaseReceiveBuffer(pmContext *context)
     if (!context->current)
         return fail(EIO, "there is no received message to release");
     slot_recycle(context, context->current);
-    context->current = NULL;
+    context->current = nullptr;
     return PM_SUCCESS;
 }

@@ -35,14 +35,14 @@ struct pmDevice {
 /* A receive buffer. */
 struct slot {
     STAILQ_ENTRY(slot) link;
-    struct pool *pool; /* NULL for a restored message, whose bytes follow this struct. */
+    struct pool *pool; /* nullptr for a restored message, whose bytes follow this struct. */
     char *data;
     uint32_t bytes;
     bool holds_message;
 };
 
 struct pool {
-    struct peer *peer; /* NULL for the shared one. */
+    struct peer *peer; /* nullptr for the shared one. */
     char *memory;
     struct hal_region region;
     unsigned count;
@@ -131,7 +131,7 @@ struct pmContext {
     void *pinned_by_key, *pinned_by_range; /* Trees of tsearch(). The second has the newest of each range. */
     unsigned remote_pending[REMOTE_KINDS];
     struct {
-        const struct node *node; /* Or NULL. */
+        const struct node *node; /* Or nullptr. */
         enum ibv_wc_status status;
     } remote_failure[REMOTE_KINDS];
 };
@@ -182,7 +182,7 @@ void pool_destroy(pmContext *context, struct pool *pool);
 void pool_post(pmContext *context, struct pool *pool);
 void slot_recycle(pmContext *context, struct slot *slot);
 
-/* connect.c. peer_get() returns NULL without memory, and peer_reach() ENOBUFS until the peer is ready. */
+/* connect.c. peer_get() returns nullptr without memory, and peer_reach() ENOBUFS until the peer is ready. */
 int listen_for_hellos(pmContext *context);
 void handle_hellos(pmContext *context);
 struct peer *peer_get(pmContext *context, const struct node *node);

@@ -38,7 +38,7 @@ static void finish_receive(pmContext *context, const struct ibv_wc *completion)
     /* A shared buffer does not say who filled it, so each message has its sender's number as an immediate. */
     if (!peer && !completion->status) {
         const struct node *node = config_find(&context->device->config, (int)be32toh(completion->imm_data));
-        peer = node ? context->peers[node_place(context, node)] : NULL;
+        peer = node ? context->peers[node_place(context, node)] : nullptr;
     }
     bool is_current = peer && peer->qp && hal_qp_number(peer->qp) == completion->qp_num;
     if (completion->status || !is_current) {

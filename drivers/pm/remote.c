@@ -50,7 +50,7 @@ static bool remember(pmContext *context, struct pinned *pinned)
     void **newest = tsearch(pinned, &context->pinned_by_range, by_range);
 
     LIST_INSERT_HEAD(&context->pinned, pinned, link);
-    pinned->older = newest && *newest != pinned ? *newest : NULL;
+    pinned->older = newest && *newest != pinned ? *newest : nullptr;
     if (newest)
         *newest = pinned;
     return newest && tsearch(pinned, &context->pinned_by_key, by_key);
@@ -106,11 +106,11 @@ int pmMUnlock(pmContext *context, int node, void *start, size_t bytes)
 static const struct pinned *find_pinned(const pmContext *context, int node, pmAddrHandle handle, size_t bytes)
 {
     void **found = tfind(&(struct pinned){.handle = handle}, &context->pinned_by_key, by_key);
-    const struct pinned *pinned = found ? *found : NULL;
+    const struct pinned *pinned = found ? *found : nullptr;
 
     if (!pinned || bytes > pinned->bytes || handle - pinned->handle > pinned->bytes - bytes)
-        return NULL;
-    return pinned->node == node || pinned->node == PM_NODE_ANY ? pinned : NULL;
+        return nullptr;
+    return pinned->node == node || pinned->node == PM_NODE_ANY ? pinned : nullptr;
 }
 
 static int reach_with_room(pmContext *context, int node, struct peer **peer)
@@ -183,7 +183,7 @@ static int is_done(pmContext *context, enum remote_kind kind)
         return EBUSY;
 
     const struct node *node = context->remote_failure[kind].node;
-    context->remote_failure[kind].node = NULL;
+    context->remote_failure[kind].node = nullptr;
     if (!node)
         return PM_SUCCESS;
     return fail(

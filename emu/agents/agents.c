@@ -132,7 +132,7 @@ static void accept_mad(struct agents *agents, uint32_t arrival, bool remote, con
 {
     const struct arena *arena = &agents->emu->arena;
     struct mad_address from = sender_of(arena, end_port_of(arena, arrival), &packet->headers);
-    struct umad_packet mad = {0};
+    struct umad_packet mad = {};
     struct umad_hdr *header = &mad.mad_hdr;
 
     memcpy(&mad, packet->payload, packet->payload_bytes);

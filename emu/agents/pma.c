@@ -41,7 +41,7 @@ static const struct counter_field basic_fields[] = {
     {COUNTER_XMIT_PACKETS, 14, BASIC(xmit_pkts)},
     {COUNTER_RCV_PACKETS, 15, BASIC(rcv_pkts)},
     {COUNTER_XMIT_WAIT, 16, BASIC(xmit_wait)},
-    {0},
+    {},
 };
 
 static const struct counter_field extended_fields[] = {
@@ -66,21 +66,21 @@ static const struct counter_field extended_fields[] = {
     {COUNTER_BUFFER_OVERRUNS, 26, EXTENDED(buffer_overrun)},
     {COUNTER_VL15_DROPPED, 27, EXTENDED(vl15_dropped)},
     {COUNTER_XMIT_WAIT, 28, EXTENDED(xmit_wait)},
-    {0},
+    {},
 };
 
 /* No public header has these two layouts; the offsets are those of libibmad's field table. */
 static const struct counter_field rcv_detail_fields[] = {
     {COUNTER_RCV_ERRORS, 0, 32, 16},              /* PortLocalPhysicalErrors */
     {COUNTER_RCV_SWITCH_RELAY_ERRORS, 3, 80, 16}, /* PortDLIDMappingErrors */
-    {0},
+    {},
 };
 
 static const struct counter_field discard_detail_fields[] = {
     {COUNTER_INACTIVE_DISCARDS, 0, 32, 16},
     {COUNTER_MTU_DISCARDS, 1, 48, 16},
     {COUNTER_HOQ_DISCARDS, 3, 80, 16},
-    {0},
+    {},
 };
 
 static uint64_t selected_counters(const struct counter_field *fields, const void *data)

@@ -155,7 +155,7 @@ struct traps *traps_new(struct agents *agents)
     struct traps *traps = g_new0(struct traps, 1);
 
     traps->agents = agents;
-    traps->pending = g_hash_table_new_full(hash_64_at, g_int64_equal, trap_free, NULL);
+    traps->pending = g_hash_table_new_full(hash_64_at, g_int64_equal, trap_free, nullptr);
     traps->observer = (struct fabric_observer){.port_changed = on_port_changed, .bad_key = on_bad_key};
     if (!agents->emu->options.fabric.roce)
         fabric_observe(agents->emu->fabric, &traps->observer);

@@ -26,14 +26,14 @@ static uint64_t binding_key(uint32_t host, uint16_t port_space, uint16_t number)
 
 GHashTable *cm_bindings_new(void)
 {
-    return g_hash_table_new_full(hash_64_at, g_int64_equal, g_free, NULL);
+    return g_hash_table_new_full(hash_64_at, g_int64_equal, g_free, nullptr);
 }
 
 const struct host_interface *cm_address_interface(const struct cm *cm, const union cm_address *address)
 {
     return address->family == AF_INET
                ? host_interface_by_address(cm->hosts, be32toh(address->ip4.sin_addr.s_addr))
-               : NULL;
+               : nullptr;
 }
 
 bool cm_address_is_any(const struct cm *cm, const union cm_address *address)
@@ -136,7 +136,7 @@ static int check_sharing(const struct cm_binding *binding, const struct cm_id *i
 {
     const union cm_address *ours = &id->route.source;
 
-    for (const GList *link = binding ? binding->owners.head : NULL; link; link = link->next) {
+    for (const GList *link = binding ? binding->owners.head : nullptr; link; link = link->next) {
         const struct cm_id *other = link->data;
         const union cm_address *theirs = &other->route.source;
 
@@ -162,7 +162,7 @@ static bool is_distinct(const struct cm_binding *binding, const struct cm_id *id
     const struct cm_route *ours = &id->route;
     uint16_t our_port = cm_address_port(&ours->destination);
 
-    for (const GList *link = binding ? binding->owners.head : NULL; link; link = link->next) {
+    for (const GList *link = binding ? binding->owners.head : nullptr; link; link = link->next) {
         const struct cm_route *theirs = &((const struct cm_id *)link->data)->route;
         uint16_t their_port = cm_address_port(&theirs->destination);
 
@@ -297,9 +297,9 @@ static GList *owners_of(struct cm *cm, uint32_t port, uint64_t service_id)
 {
     uint64_t key =
         binding_key(cm_adapter(cm, port)->host, (uint16_t)(service_id >> 16), (uint16_t)service_id);
-    const struct cm_binding *binding = service_id >> 32 ? NULL : find_binding(cm, key);
+    const struct cm_binding *binding = service_id >> 32 ? nullptr : find_binding(cm, key);
 
-    return binding ? binding->owners.head : NULL;
+    return binding ? binding->owners.head : nullptr;
 }
 
 bool cm_may_listen_soon(struct cm *cm, uint32_t port, uint64_t service_id)
@@ -317,5 +317,5 @@ struct cm_id *cm_find_listener(struct cm *cm, uint32_t port, uint64_t service_id
         if (id->state == ID_LISTEN && takes_request(id, port, address))
             return id;
     }
-    return NULL;
+    return nullptr;
 }

@@ -12,7 +12,7 @@ uint32_t cm_handle_take(struct cm *cm)
         handle = g_array_index(free_handles, uint32_t, free_handles->len - 1);
         g_array_set_size(free_handles, free_handles->len - 1);
     } else if (handle < UCMA_HANDLES) {
-        g_ptr_array_add(cm->ids, NULL);
+        g_ptr_array_add(cm->ids, nullptr);
     } else {
         return UCMA_NO_HANDLE;
     }
@@ -23,7 +23,7 @@ uint32_t cm_handle_take(struct cm *cm)
 
 void cm_handle_release(struct cm *cm, uint32_t handle)
 {
-    cm->ids->pdata[handle] = NULL;
+    cm->ids->pdata[handle] = nullptr;
     g_array_append_val(cm->free_handles, handle);
 }
 
@@ -42,7 +42,7 @@ struct cm_id *cm_id_new(struct cm_channel *channel)
     uint32_t handle = cm_handle_take(cm);
 
     if (handle == UCMA_NO_HANDLE)
-        return NULL;
+        return nullptr;
     struct cm_id *id = g_new(struct cm_id, 1);
     *id = (struct cm_id){.cm = cm,
                          .host = channel->file->process->host,
@@ -67,13 +67,13 @@ static void let_go_of_device(struct cm_id *id)
 
 unsigned cm_id_free(struct cm_id *id)
 {
-    unsigned withdrawn = cm_events_withdraw(id, NULL);
+    unsigned withdrawn = cm_events_withdraw(id, nullptr);
 
     let_go_of_device(id);
     while (id->groups.head)
         cm_leave(id->groups.head->data);
     cm_unpublish(id);
-    cm_id_move(id, NULL);
+    cm_id_move(id, nullptr);
     cm_handle_release(id->cm, id->handle);
     g_free(id);
     return withdrawn;
@@ -100,7 +100,7 @@ GArray *cm_list_ids(struct cm *cm, uint32_t node)
 
     for (unsigned handle = 0; handle < cm->ids->len; handle++) {
         const struct cm_id *id = cm->ids->pdata[handle];
-        const struct port_info *port = id && id->port != IB_NONE ? cm_port(cm, id->port) : NULL;
+        const struct port_info *port = id && id->port != IB_NONE ? cm_port(cm, id->port) : nullptr;
 
         if (port ? port->node == node
                  : id && id->state == ID_LISTEN && id->host == cm->emu->topology->nodes[node].host) {
@@ -152,9 +152,9 @@ struct cm *cm_new(struct emu *emu)
         .may_fail = arena_alloc(&emu->arena, ARENA_TRUSTED, sizeof(_Atomic uint32_t)),
         .ids = g_ptr_array_new(),
         .free_handles = g_array_new(false, false, sizeof(uint32_t)),
-        .groups = g_hash_table_new(NULL, NULL),
+        .groups = g_hash_table_new(nullptr, nullptr),
         .bindings = cm_bindings_new(),
-        .by_local_id = g_hash_table_new(NULL, NULL),
+        .by_local_id = g_hash_table_new(nullptr, nullptr),
         .by_remote_id = cm_peers_new(),
         .by_remote_qpn = cm_peers_new(),
     };

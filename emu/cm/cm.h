@@ -9,7 +9,7 @@ struct cm *cm_new(struct emu *emu);
 void cm_free(struct cm *cm);
 
 /* Adds the calls that a `fail` fault can name to `verbs`, and gets ready for one on `verb`, which may be
- * NULL. */
+ * nullptr. */
 void cm_admit_fault(struct cm *cm, const char *verb, GPtrArray *verbs);
 
 struct cm_entry {

@@ -20,7 +20,7 @@ struct cm {
 
     uint64_t objects;     /* The arena's UCMA_HANDLES of struct ucma_object. */
     uint64_t may_fail;    /* See struct ucma_opened. */
-    GPtrArray *ids;       /* By handle. NULL for a free handle, or a membership's. */
+    GPtrArray *ids;       /* By handle. nullptr for a free handle, or a membership's. */
     GArray *free_handles; /* Of uint32_t. */
     GHashTable *groups;   /* By handle. */
 
@@ -131,7 +131,7 @@ struct cm_group {
 
 /* cm.c */
 
-/* UCMA_NO_HANDLE, and NULL, when the run has all that it can. */
+/* UCMA_NO_HANDLE, and nullptr, when the run has all that it can. */
 uint32_t cm_handle_take(struct cm *cm);
 void cm_handle_release(struct cm *cm, uint32_t handle);
 struct cm_id *cm_id_new(struct cm_channel *channel);
@@ -140,7 +140,7 @@ void cm_id_move(struct cm_id *id, struct cm_channel *channel);
 unsigned cm_id_free(struct cm_id *id);
 
 /* Says in the journal why something failed on that host. */
-void cm_explain(struct cm *cm, uint32_t host, const char *format, ...) G_GNUC_PRINTF(3, 4);
+[[gnu::format(printf, 3, 4)]] void cm_explain(struct cm *cm, uint32_t host, const char *format, ...);
 
 static inline struct ucma_object *cm_object(const struct cm *cm, uint32_t handle)
 {
@@ -168,7 +168,7 @@ extern const struct service cm_service;
 
 /* events.c */
 
-/* Updates the view and queues the event, in which it sets `uid` and `id`. `group` may be NULL. */
+/* Updates the view and queues the event, in which it sets `uid` and `id`. `group` may be nullptr. */
 void cm_report(struct cm_id *id, struct cm_group *group, struct ucma_abi_event_resp *event);
 void cm_report_status(struct cm_id *id, enum rdma_cm_event_type type, int status);
 void cm_report_request(struct cm_id *listener, struct cm_id *child, struct ucma_abi_event_resp *event);

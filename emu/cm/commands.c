@@ -5,7 +5,7 @@
 
 static union cm_address address_from(const void *bytes, size_t capacity)
 {
-    union cm_address address = {0};
+    union cm_address address = {};
 
     memcpy(&address.family, bytes, sizeof(address.family));
     if (cm_address_bytes(address.family) <= capacity)
@@ -159,9 +159,9 @@ static int change(struct cm_id *id, const struct ucma_command *command)
 
 static struct cm_id *find_id(const struct cm_channel *channel, uint32_t handle)
 {
-    struct cm_id *id = handle < channel->cm->ids->len ? channel->cm->ids->pdata[handle] : NULL;
+    struct cm_id *id = handle < channel->cm->ids->len ? channel->cm->ids->pdata[handle] : nullptr;
 
-    return id && id->channel == channel && id != channel->spare ? id : NULL;
+    return id && id->channel == channel && id != channel->spare ? id : nullptr;
 }
 
 static void offer_spare(struct cm_channel *channel)
@@ -179,7 +179,7 @@ static void create(struct cm_channel *channel, const struct ucma_command *comman
 
     if (!id || id->handle != command->handle)
         return;
-    channel->spare = NULL;
+    channel->spare = nullptr;
     id->uid = command->create_id.uid;
     id->port_space = command->create_id.ps;
     id->qp_type = id->port_space == RDMA_PS_IB    ? command->create_id.qp_type

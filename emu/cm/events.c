@@ -12,7 +12,7 @@ struct cm_event {
 static void event_free(struct cm_event *event)
 {
     if (event->child)
-        event->child->announcement = NULL;
+        event->child->announcement = nullptr;
     g_queue_unlink(&event->id->events, &event->in_id);
     g_free(event);
 }
@@ -78,12 +78,12 @@ void cm_report(struct cm_id *id, struct cm_group *group, struct ucma_abi_event_r
     event->uid = group ? group->uid : id->uid;
     event->id = group ? group->handle : id->handle;
     cm_publish(id);
-    queue_event(id, NULL, group ? group->handle : UCMA_NO_HANDLE, event);
+    queue_event(id, nullptr, group ? group->handle : UCMA_NO_HANDLE, event);
 }
 
 void cm_report_status(struct cm_id *id, enum rdma_cm_event_type type, int status)
 {
-    cm_report(id, NULL, &(struct ucma_abi_event_resp){.event = type, .status = (uint32_t)status});
+    cm_report(id, nullptr, &(struct ucma_abi_event_resp){.event = type, .status = (uint32_t)status});
 }
 
 void cm_report_request(struct cm_id *listener, struct cm_id *child, struct ucma_abi_event_resp *event)
@@ -125,7 +125,7 @@ unsigned cm_events_withdraw(struct cm_id *id, const struct cm_group *group)
     unsigned from_ring = take_events(id, group, &taken);
 
     if (id->announcement && !group)
-        id->announcement->child = NULL;
+        id->announcement->child = nullptr;
     cm_object(id->cm, id->handle)->queued -= taken.length;
     while (taken.head) {
         struct cm_event *event = g_queue_pop_head_link(&taken)->data;
@@ -140,7 +140,7 @@ unsigned cm_events_migrate(struct cm_id *id, struct cm_channel *to)
 {
     struct cm_channel *from = id->channel;
     GQueue taken = G_QUEUE_INIT;
-    unsigned from_ring = take_events(id, NULL, &taken);
+    unsigned from_ring = take_events(id, nullptr, &taken);
 
     cm_id_move(id, to);
     while (taken.head) {

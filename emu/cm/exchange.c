@@ -162,7 +162,7 @@ static void transmit(struct cm *cm, const struct mad_address *address, const str
 
 void cm_send(struct cm *cm, const struct mad_address *address, const struct cm_message *message)
 {
-    transmit(cm, address, message, NULL);
+    transmit(cm, address, message, nullptr);
 }
 
 void cm_send_until_answered(struct cm_id *id, const struct cm_message *message, enum connection_state state)

@@ -29,7 +29,7 @@ static const char *const verbs[] = {
     [UCMA_CMD_MIGRATE_ID] = "rdma_migrate_id",
 };
 
-/* Has programs ask before each command of this verb, or with NULL of any. */
+/* Has programs ask before each command of this verb, or with nullptr of any. */
 static void watch_verb(struct cm *cm, const char *verb)
 {
     _Atomic uint32_t *may_fail = arena_at(&cm->emu->arena, cm->may_fail);
@@ -43,7 +43,7 @@ void cm_admit_fault(struct cm *cm, const char *verb, GPtrArray *names)
 {
     g_ptr_array_add(names, CREATE_CHANNEL);
     for (unsigned command = 0; command < G_N_ELEMENTS(verbs); command++)
-        if (verbs[command] && !g_ptr_array_find_with_equal_func(names, verbs[command], g_str_equal, NULL))
+        if (verbs[command] && !g_ptr_array_find_with_equal_func(names, verbs[command], g_str_equal, nullptr))
             g_ptr_array_add(names, (char *)verbs[command]);
     g_ptr_array_add(names, ESTABLISH);
     if (verb)
@@ -54,13 +54,13 @@ int cm_try_faults_on_open(struct cm *cm, const struct request *request)
 {
     /* A seeded run counts every call, for `explore` to fail in turn. */
     if (cm->emu->seeded)
-        watch_verb(cm, NULL);
+        watch_verb(cm, nullptr);
     return injected_error(cm->emu, request, CREATE_CHANNEL);
 }
 
 int cm_try_faults(struct cm *cm, const struct request *request, const struct ucma_command *command)
 {
-    const char *verb = command->header.cmd < G_N_ELEMENTS(verbs) ? verbs[command->header.cmd] : NULL;
+    const char *verb = command->header.cmd < G_N_ELEMENTS(verbs) ? verbs[command->header.cmd] : nullptr;
 
     if (command->header.cmd == UCMA_CMD_ACCEPT && !command->accept.conn_param.valid)
         verb = ESTABLISH;

@@ -9,7 +9,7 @@ struct ip_header {
     uint8_t source[16], destination[16]; /* An IPv4 address takes the last four bytes. */
 };
 
-_Static_assert(sizeof(struct ip_header) == 36, "the annex's layout");
+static_assert(sizeof(struct ip_header) == 36, "the annex's layout");
 
 size_t cm_ip_header_bytes(sa_family_t family)
 {

@@ -12,10 +12,8 @@ struct field {
 };
 
 #define PART(name, byte, bit, bits, shift)                                                                   \
-    {                                                                                                        \
-        offsetof(struct cm_message, name), sizeof(((struct cm_message *)0)->name), (byte)*8 + (bit), bits,   \
-            shift                                                                                            \
-    }
+    {offsetof(struct cm_message, name), sizeof(((struct cm_message *)0)->name), (byte) * 8 + (bit), bits,    \
+     shift}
 #define FIELD(name, byte, bit, bits) PART(name, byte, bit, bits, 0)
 #define BOTH_IDS FIELD(local_id, 0, 0, 32), FIELD(remote_id, 4, 0, 32)
 
@@ -50,11 +48,11 @@ static const struct field req_fields[] = {
     FIELD(sl, 94, 0, 4),
     FIELD(subnet_local, 94, 4, 1),
     FIELD(ack_timeout, 95, 0, 5),
-    {0},
+    {},
 };
 
 static const struct field mra_fields[] = {
-    BOTH_IDS, FIELD(subject, 8, 0, 2), FIELD(service_time, 9, 0, 5), {0}};
+    BOTH_IDS, FIELD(subject, 8, 0, 2), FIELD(service_time, 9, 0, 5), {}};
 
 /* The only additional information that we use is a timeout's: the GUID of the adapter that gave up. */
 static const struct field rej_fields[] = {
@@ -63,7 +61,7 @@ static const struct field rej_fields[] = {
     FIELD(info_bytes, 9, 0, 7),
     FIELD(reason, 10, 0, 16),
     FIELD(ca_guid, 12, 0, 64),
-    {0},
+    {},
 };
 
 static const struct field rep_fields[] = {
@@ -81,24 +79,24 @@ static const struct field rep_fields[] = {
     FIELD(rnr_retry_count, 27, 0, 3),
     FIELD(srq, 27, 3, 1),
     FIELD(ca_guid, 28, 0, 64),
-    {0},
+    {},
 };
 
-static const struct field id_fields[] = {BOTH_IDS, {0}};
-static const struct field dreq_fields[] = {BOTH_IDS, FIELD(qpn, 8, 0, 24), {0}};
+static const struct field id_fields[] = {BOTH_IDS, {}};
+static const struct field dreq_fields[] = {BOTH_IDS, FIELD(qpn, 8, 0, 24), {}};
 
 static const struct field sidr_req_fields[] = {
     FIELD(local_id, 0, 0, 32),
     FIELD(pkey, 4, 0, 16),
     FIELD(service_id, 8, 0, 64),
-    {0},
+    {},
 };
 
 static const struct field sidr_rep_fields[] = {
     FIELD(remote_id, 0, 0, 32),   FIELD(reason, 4, 0, 8),
     PART(vendor_id, 6, 0, 16, 8), FIELD(qpn, 8, 0, 24),
     PART(vendor_id, 11, 0, 8, 0), FIELD(service_id, 12, 0, 64),
-    FIELD(qkey, 20, 0, 32),       {0},
+    FIELD(qkey, 20, 0, 32),       {},
 };
 
 /* Private data takes the rest of the MAD, from `private_start`. */

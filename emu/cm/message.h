@@ -2,7 +2,6 @@
 #pragma once
 
 #include <infiniband/umad_cm.h>
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

@@ -53,7 +53,7 @@ static void receive_rep(struct cm_id *id, const struct mad_address *from, const 
     cm_list_peer(id);
 
     struct ucma_abi_event_resp event = cm_event_from(id, RDMA_CM_EVENT_CONNECT_RESPONSE, reply, 0);
-    cm_report(id, NULL, &event);
+    cm_report(id, nullptr, &event);
 }
 
 static void receive_mra(struct cm_id *id, const struct cm_message *message)
@@ -82,7 +82,7 @@ static void receive_rej(struct cm_id *id, const struct cm_message *rejection)
     struct ucma_abi_event_resp event = cm_event_from(id, RDMA_CM_EVENT_REJECTED, rejection, 0);
     event.status = rejection->reason;
     id->missed_rejection = (int)rejection->reason;
-    cm_report(id, NULL, &event);
+    cm_report(id, nullptr, &event);
 }
 
 static void send_drep(struct cm *cm, const struct mad_address *from, const struct cm_message *request)
@@ -127,7 +127,7 @@ static void receive_sidr_rep(struct cm_id *id, const struct cm_message *reply)
         event.param.ud.ah_attr = cm_address_handle(id->cm, &id->connection.address,
                                                    umad_sa_get_rate_mtu_or_life(id->route.path.rate));
     }
-    cm_report(id, NULL, &event);
+    cm_report(id, nullptr, &event);
 }
 
 static struct cm_id *find_addressee(struct cm *cm, uint32_t host, const struct cm_message *message)
@@ -139,10 +139,10 @@ static struct cm_id *find_addressee(struct cm *cm, uint32_t host, const struct c
 
     struct cm_id *id = g_hash_table_lookup(cm->by_local_id, GUINT_TO_POINTER(message->remote_id));
     if (!id || id->host != host)
-        return NULL;
+        return nullptr;
     bool awaits_first_answer =
         id->connection.state == CONNECTION_REQ_SENT || id->connection.state == CONNECTION_SIDR_SENT;
-    return awaits_first_answer || id->connection.remote_id.number == message->local_id ? id : NULL;
+    return awaits_first_answer || id->connection.remote_id.number == message->local_id ? id : nullptr;
 }
 
 static void deliver(struct cm_id *id, const struct mad_address *from, const struct cm_message *message)

@@ -43,7 +43,7 @@ static struct cm_id *find_listener(struct cm *cm, const struct mad_address *from
 {
     bool has_addresses = cm_ip_header_read(cm, request, route);
     struct cm_id *listener =
-        cm_find_listener(cm, from->port, request->service_id, has_addresses ? &route->source : NULL);
+        cm_find_listener(cm, from->port, request->service_id, has_addresses ? &route->source : nullptr);
 
     if (!listener) {
         cm_explain(cm, cm_adapter(cm, from->port)->host, "refused a %s: nothing listens on port %u",
@@ -57,7 +57,7 @@ static struct cm_id *find_listener(struct cm *cm, const struct mad_address *from
     return listener;
 }
 
-/* NULL if the listener has as many unread requests as it allows. */
+/* nullptr if the listener has as many unread requests as it allows. */
 static struct cm_id *make_child(struct cm_id *listener, uint32_t port, const struct cm_route *route)
 {
     cm_events_advance(listener->channel);
@@ -65,7 +65,7 @@ static struct cm_id *make_child(struct cm_id *listener, uint32_t port, const str
         cm_explain(listener->cm, listener->host,
                    "turned a request away: the backlog of %u on port %u is full", listener->backlog,
                    cm_address_port(&listener->route.source));
-        return NULL;
+        return nullptr;
     }
     struct cm_id *child = cm_id_new(listener->channel);
     if (child) {
@@ -159,7 +159,7 @@ void cm_receive_sidr_req(struct cm *cm, const struct mad_address *from, const st
 
     struct cm_id *listener = find_listener(cm, from, request, &route);
     bool fits = listener && (!listener->qp_type || listener->qp_type == IBV_QPT_UD);
-    struct cm_id *child = fits ? make_child(listener, from->port, &route) : NULL;
+    struct cm_id *child = fits ? make_child(listener, from->port, &route) : nullptr;
     if (!child) {
         cm_send(cm, from,
                 &(struct cm_message){.attribute = UMAD_CM_ATTR_SIDR_REP,

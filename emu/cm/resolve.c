@@ -19,10 +19,10 @@ static bool is_active(const struct cm *cm, const struct host_interface *interfac
     return cm_port(cm, interface->port)->state == PORT_ACTIVE;
 }
 
-/* The interface that it sends from: its own, or else the host's first that works. NULL with no adapter. */
+/* The interface that it sends from: its own, or else the host's first that works. nullptr with no adapter. */
 static const struct host_interface *source_interface(const struct cm_id *id)
 {
-    const struct host_interface *interface, *first = NULL;
+    const struct host_interface *interface, *first = nullptr;
 
     if (id->port != IB_NONE)
         return host_interface_by_port(id->cm->hosts, id->host, id->port);
@@ -61,8 +61,8 @@ static void fail_address(struct cm_id *id, int error, const char *cause)
 
 static void give_up_on_neighbour(struct cm_id *id, const struct host_interface *inactive)
 {
-    g_autofree char *port = inactive ? topology_port_name(id->cm->emu->topology, inactive->port) : NULL;
-    g_autofree char *cause = port ? g_strconcat(port, " is not active", NULL) : NULL;
+    g_autofree char *port = inactive ? topology_port_name(id->cm->emu->topology, inactive->port) : nullptr;
+    g_autofree char *cause = port ? g_strconcat(port, " is not active", nullptr) : nullptr;
 
     fail_address(id, -ETIMEDOUT, cause ? cause : "no host has that address");
 }
@@ -129,7 +129,7 @@ static bool is_on_gateway_subnet(const struct host_table *hosts, const union cm_
 
 static int bind_source(struct cm_id *id, const union cm_address *source, const union cm_address *destination)
 {
-    union cm_address any = {0};
+    union cm_address any = {};
 
     if (id->state != ID_IDLE && id->state != ID_ADDRESS_BOUND)
         return -EINVAL;

@@ -128,5 +128,5 @@ void cm_publish(struct cm_id *id)
 
 void cm_unpublish(struct cm_id *id)
 {
-    write_view(id, &(struct ucma_view){0});
+    write_view(id, &(struct ucma_view){});
 }

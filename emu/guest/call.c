@@ -18,7 +18,8 @@ uint32_t guest_process_id;
 struct link {
     int fd;
     struct link *next;
-    struct lane *lane; /* NULL if there is none, and while a call uses it: a signal handler may call too. */
+    struct lane
+        *lane; /* nullptr if there is none, and while a call uses it: a signal handler may call too. */
     uint32_t socket_calls;
 };
 
@@ -29,7 +30,7 @@ static uint64_t image;
 static struct sockaddr_un server_address = {.sun_family = AF_UNIX};
 
 /* An ELF note, by which a static program shows that it needs no preload: see emu/preload/program.c. */
-__attribute__((section(".note.fauxband"), used, aligned(4))) static const struct {
+[[gnu::section(".note.fauxband"), gnu::used, gnu::aligned(4)]] static const struct {
     uint32_t name_bytes, description_bytes, type;
     char name[sizeof(CORE_NOTE)];
 } note = {sizeof(CORE_NOTE), 0, 1, CORE_NOTE};
@@ -64,7 +65,7 @@ static void forget_parent(void)
     unlock_links();
     while (links)
         drop_link(links);
-    pthread_setspecific(link_key, NULL);
+    pthread_setspecific(link_key, nullptr);
     guest_process_id = 0;
     image = 0;
 }
@@ -76,18 +77,18 @@ void guest_join(const char *folder, uint32_t host)
 }
 
 /* Read early, since a program may clear its environment before it opens a device. */
-__attribute__((constructor)) static void find_run(void)
+[[gnu::constructor]] static void find_run(void)
 {
     const char *folder = getenv(ENV_RUN), *host = getenv(ENV_HOST);
 
     if (folder && host)
-        guest_join(folder, (uint32_t)strtoul(host, NULL, 10));
+        guest_join(folder, (uint32_t)strtoul(host, nullptr, 10));
     pthread_key_create(&link_key, drop_link);
     pthread_atfork(lock_links, unlock_links, forget_parent);
 }
 
 /* Or Valgrind would warn, at exit, of what arena_map() asked of it. */
-__attribute__((destructor)) static void leave_run(void)
+[[gnu::destructor]] static void leave_run(void)
 {
     if (guest_arena.base)
         VALGRIND_ENABLE_ADDR_ERROR_REPORTING_IN_RANGE(guest_arena.base, ARENA_BYTES);
@@ -108,7 +109,7 @@ static int64_t exchange(struct link *link, struct lane *lane, struct guest_call 
         posted ? 0
                : message_send(link->fd,
                               (struct iovec[]){{&header, sizeof(header)}, {(void *)call->in, call->in_bytes}},
-                              call->in_fd, call->in_fd != NULL, 0);
+                              call->in_fd, call->in_fd != nullptr, 0);
     if (bytes < 0)
         return bytes == -EFAULT ? -EFAULT : -EIO;
     link->socket_calls += !posted;
@@ -170,12 +171,12 @@ static int greet(struct link *link)
     struct guest_call call = {SERVICE_CORE, CORE_HELLO,
                               .in = &hello, .in_bytes = sizeof(hello),
                               .out = &lane, .out_capacity = sizeof(lane)};
-    int64_t result = exchange(link, NULL, &call);
+    int64_t result = exchange(link, nullptr, &call);
     int error = result < 0 ? (int)result : adopt_arena(call.out_fds[0]);
     if (error)
         return error;
     guest_process_id = (uint32_t)result;
-    link->lane = lane ? arena_at(&guest_arena, lane) : NULL;
+    link->lane = lane ? arena_at(&guest_arena, lane) : nullptr;
     link->socket_calls = 0;
     return 0;
 }
@@ -211,7 +212,7 @@ int64_t guest_call(struct guest_call *call)
         struct link *link = pthread_getspecific(link_key);
         struct lane *lane = link->lane;
 
-        link->lane = NULL;
+        link->lane = nullptr;
         result = exchange(link, lane, call);
         link->lane = lane;
     }

@@ -44,7 +44,7 @@ int guest_fd_give(int fd, struct guest_file *file, int flags)
 void guest_fd_forget(int fd)
 {
     if (guest_fd_find(fd))
-        guest_file_unref(atomic_exchange(&guest_fd_table[fd], NULL));
+        guest_file_unref(atomic_exchange(&guest_fd_table[fd], nullptr));
 }
 
 int guest_file_open(struct guest_file *file, struct guest_call *call)

@@ -7,7 +7,6 @@
 #include "emu/server/protocol.h"
 #include "fabric/base/arena.h"
 
-#include <stdbool.h>
 #include <sys/types.h>
 
 /* Linux's default ceiling on descriptors. Of a table so long, only the pages in use take memory. */
@@ -22,7 +21,7 @@ struct guest_call {
     bool one_way;
     const void *in;
     size_t in_bytes;
-    const int *in_fd; /* Or NULL. */
+    const int *in_fd; /* Or nullptr. */
     void *out;
     size_t out_capacity;
     /* Filled in by the call. The descriptors are the caller's, and close on exec. */
@@ -116,7 +115,7 @@ extern _Atomic unsigned guest_fd_end;
 
 static inline struct guest_file *guest_fd_find(int fd)
 {
-    return (unsigned)fd < guest_fd_end ? guest_fd_table[fd] : NULL;
+    return (unsigned)fd < guest_fd_end ? guest_fd_table[fd] : nullptr;
 }
 
 /* Calls ops->read, and keeps the file alive meanwhile: another thread may close it while this one blocks. */

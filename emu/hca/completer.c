@@ -142,7 +142,7 @@ static void take_data(struct hca_qp *qp, const struct packet *packet)
         wire_payload(packet, &from);
     if (requester_buffers(&qp->hca->tables, qp->shared, &plan->wqe, offset, bytes, &to, &refusal))
         sender_fail(qp, IBV_WC_LOC_PROT_ERR, refusal_text(&refusal, text));
-    else if (txn_copy(&qp->hca->executor, &to, &from, bytes, false, &(size_t){0}) == COPY_FAULT)
+    else if (txn_copy(&qp->hca->executor, &to, &from, bytes, false, &(size_t){}) == COPY_FAULT)
         sender_fail(qp, IBV_WC_LOC_PROT_ERR, "the memory for the response is no longer mapped");
     else
         advance(qp, 1);

@@ -185,7 +185,7 @@ int hca_create_cq(struct hca_context *context, const struct cq_spec *spec, uint3
         .generation = generation,
         .user_handle = spec->user_handle,
     };
-    hca->tables.cq_flags[*handle] = (struct cq_flags){0};
+    hca->tables.cq_flags[*handle] = (struct cq_flags){};
     guard_create(hca, &cq->shared->producer, sizeof(struct cq_producer), cq);
     guard_create(hca, &cq->shared->consumer, sizeof(struct cq_consumer), cq);
     /* Guests write to the pipe too, and cannot grow it. Each CQ may have a few events unread. */
@@ -193,7 +193,7 @@ int hca_create_cq(struct hca_context *context, const struct cq_spec *spec, uint3
         event_pipe_reserve(cq->channel->pipe, 4 * sizeof(struct cq_token) * ++cq->channel->references);
     int error = move_ring(cq, ARENA_WRITABLE, ring_bytes_for(cq, spec->depth), 0);
     if (error)
-        hca_destroy_cq(context, *handle, NULL);
+        hca_destroy_cq(context, *handle, nullptr);
     return error;
 }
 
@@ -275,7 +275,7 @@ int hca_destroy_cq(struct hca_context *context, uint32_t handle, struct events_r
     object_remove(&cq->object, OBJECT_CQ, events);
     g_array_append_val(cq->old_rings, ((struct old_ring){cq->shared->ring, cq->shared->ring_bytes}));
     cq->shared->context = 0;
-    cq->shared = NULL;
+    cq->shared = nullptr;
     free_old_rings(cq);
     return 0;
 }

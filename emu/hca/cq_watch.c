@@ -106,7 +106,7 @@ void cq_unwatch(struct hca_cq *cq)
     timer_stop(cq->hca->emu->clock, &cq->check_timer);
     if (cq->watch_link.data)
         g_queue_unlink(&cq->hca->watched_cqs, &cq->watch_link);
-    cq->watch_link.data = NULL;
+    cq->watch_link.data = nullptr;
     mark_cq_watched(&cq->hca->tables, cq->object.handle, false);
 }
 

@@ -26,7 +26,7 @@ static const struct peer *peer_get(struct executor *executor, uint32_t id)
     const struct process *process = process_find(hca->emu, id);
 
     if (!process || process->memory_fd < 0)
-        return NULL;
+        return nullptr;
     hca->peer = (struct peer){process->memory_fd, process->pid, process->canary};
     return &hca->peer;
 }
@@ -51,7 +51,7 @@ static void watch(struct executor *executor, uint32_t slot)
 static void delivered(struct executor *executor, uint32_t id, const struct completion *completion)
 {
     struct emu *emu = hca_of(executor)->emu;
-    const struct process *process = emu->seeded ? process_find(emu, id) : NULL;
+    const struct process *process = emu->seeded ? process_find(emu, id) : nullptr;
     /* A mere acknowledgement can wait a little for the answer, which spares two switches. */
     bool brings_data =
         !completion || (completion->opcode != IBV_WC_SEND && completion->opcode != IBV_WC_RDMA_WRITE);

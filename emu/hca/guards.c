@@ -47,7 +47,7 @@ struct guards *guards_new(struct hca *hca)
 {
     struct guards *guards = g_new0(struct guards, 1);
 
-    guards->cells = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    guards->cells = g_hash_table_new_full(nullptr, nullptr, nullptr, g_free);
     for (int units = 1; units <= GUARD_MAX_UNITS; units++)
         guards->free_places[units] = g_array_new(false, false, sizeof(uint32_t));
     guards->next_pool = arena_alloc(&hca->emu->arena, ARENA_WRITABLE, ALL_POOLS_BYTES);
@@ -122,7 +122,7 @@ void guard_create(struct hca *hca, guard_ref *ref, size_t bytes, struct hca_cq *
     uint32_t units = (uint32_t)((sizeof(struct guard) + bytes + GUARD_UNIT_BYTES - 1) / GUARD_UNIT_BYTES);
 
     g_assert(units <= GUARD_MAX_UNITS);
-    install(hca, (struct cell){.units = units, .ref = ref, .cq = cq}, NULL);
+    install(hca, (struct cell){.units = units, .ref = ref, .cq = cq}, nullptr);
 }
 
 void guard_destroy(struct hca *hca, guard_ref *ref)
@@ -143,10 +143,10 @@ void guard_destroy(struct hca *hca, guard_ref *ref)
 static bool thread_is_active(pid_t tid)
 {
     char path[32], state = 0;
-    g_autofree char *status = NULL;
+    g_autofree char *status = nullptr;
 
     g_snprintf(path, sizeof(path), "/proc/%d/stat", tid);
-    if (g_file_get_contents(path, &status, NULL, NULL) && strrchr(status, ')'))
+    if (g_file_get_contents(path, &status, nullptr, nullptr) && strrchr(status, ')'))
         sscanf(strrchr(status, ')'), ") %c", &state);
     return state == 'R' || state == 'D';
 }
@@ -300,10 +300,10 @@ struct guest_executor *guest_executor_new(struct hca *hca, uint32_t process, pid
 {
     reply->intent = arena_alloc(&hca->emu->arena, ARENA_RESERVE, sizeof(struct intent));
     if (!reply->intent)
-        return NULL;
+        return nullptr;
 
     struct guest_executor *executor = g_new(struct guest_executor, 1);
-    reply->id = slots_take(&hca->guards->executors, executor, NULL);
+    reply->id = slots_take(&hca->guards->executors, executor, nullptr);
     *executor = (struct guest_executor){reply->id, process, tid, arena_at(&hca->emu->arena, reply->intent),
                                         g_ptr_array_new()};
     g_ptr_array_add(hca->guards->live_executors, executor);

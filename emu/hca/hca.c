@@ -30,10 +30,10 @@ void *object_new(struct hca_context *context, enum object_kind kind, size_t byte
     object->handle = slots_take(slots_of(context->hca, kind), object, &context->objects[kind]);
     if (!object->handle) {
         g_free(object);
-        return NULL;
+        return nullptr;
     }
     object->context = context;
-    object->process = context->caller ? process_ref(context->caller) : NULL;
+    object->process = context->caller ? process_ref(context->caller) : nullptr;
     object->link.data = object;
     g_queue_push_tail_link(&context->objects[kind], &object->link);
     return object;
@@ -150,12 +150,13 @@ static void tell_port_change(struct hca_context *context, const struct port_info
     g_snprintf(subject, sizeof(subject), "port %u", port->number);
     for (size_t i = 0; i < G_N_ELEMENTS(events); i++)
         if (changes & events[i].change)
-            raise_event(context, port->number, events[i].type, subject, NULL);
+            raise_event(context, port->number, events[i].type, subject, nullptr);
     if (changes & PORT_CHANGED_STATE)
         raise_event(context, port->number,
-                    port->state == PORT_ACTIVE ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR, subject, NULL);
+                    port->state == PORT_ACTIVE ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR, subject,
+                    nullptr);
     if (changes & PORT_CHANGED_REMOVED && port->number == 1) {
-        raise_event(context, 0, IBV_EVENT_DEVICE_FATAL, "adapter", NULL);
+        raise_event(context, 0, IBV_EVENT_DEVICE_FATAL, "adapter", nullptr);
         for (GList *link = context->objects[OBJECT_QP].head; link; link = link->next)
             qp_fail(link->data, IBV_QPS_ERR);
     }
@@ -211,7 +212,7 @@ struct hca *hca_new(struct emu *emu)
     slots_init(&hca->keys, 1, KEY_SLOTS);
     slots_init(&hca->ahs, 1, AH_SLOTS);
     slots_init(&hca->pds, 1, HCA_MAX_PDS);
-    hca->channels = g_hash_table_new(NULL, NULL);
+    hca->channels = g_hash_table_new(nullptr, nullptr);
     hca->multicast_groups = multicast_groups_new();
     hca->guards = guards_new(hca);
     executor_init(hca);
@@ -247,11 +248,11 @@ struct hca_context *hca_open(struct hca *hca, uint32_t node)
     struct hca_context *context = g_new(struct hca_context, 1);
 
     *context =
-        (struct hca_context){hca, NULL, ++hca->last_context_id, node, .events = -1, .link.data = context};
+        (struct hca_context){hca, nullptr, ++hca->last_context_id, node, .events = -1, .link.data = context};
     g_queue_push_tail_link(&hca->contexts, &context->link);
     guard_ref *atomic_lock = &hca->tables.atomic_locks[context_host(context)];
     if (!*atomic_lock)
-        guard_create(hca, atomic_lock, 0, NULL);
+        guard_create(hca, atomic_lock, 0, nullptr);
     return context;
 }
 
@@ -267,15 +268,15 @@ static int destroy(struct hca_context *context, enum object_kind kind, struct ob
     switch (kind) {
     case OBJECT_QP:
         multicast_detach_all((struct hca_qp *)object);
-        return hca_destroy_qp(context, object->handle, NULL);
+        return hca_destroy_qp(context, object->handle, nullptr);
     case OBJECT_AH:
         return hca_destroy_ah(context, object->handle);
     case OBJECT_WINDOW:
         return hca_dealloc_window(context, object->handle);
     case OBJECT_SRQ:
-        return hca_destroy_srq(context, object->handle, NULL);
+        return hca_destroy_srq(context, object->handle, nullptr);
     case OBJECT_CQ:
-        return hca_destroy_cq(context, object->handle, NULL);
+        return hca_destroy_cq(context, object->handle, nullptr);
     case OBJECT_REGION:
         return hca_deregister(context, object->handle);
     case OBJECT_PD:
@@ -342,7 +343,7 @@ int hca_dealloc_pd(struct hca_context *context, uint32_t handle)
 
     if (!pd || pd->users)
         return pd ? -EBUSY : -EINVAL;
-    object_remove(pd, OBJECT_PD, NULL);
+    object_remove(pd, OBJECT_PD, nullptr);
     g_free(pd);
     return 0;
 }

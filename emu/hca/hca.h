@@ -69,7 +69,7 @@ struct events_read {
 struct cq_spec {
     uint32_t depth;
     bool ignores_overrun;
-    struct hca_channel *channel; /* Or NULL. */
+    struct hca_channel *channel; /* Or nullptr. */
     uint64_t user_handle;
 };
 

@@ -43,7 +43,7 @@ int hca_attach_multicast(struct hca_context *context, uint32_t handle, const uin
     if (!qp || qp->shared->transport != TRANSPORT_UD || !is_group(context->hca, gid, lid))
         return -EINVAL;
     GPtrArray *members = multicast_members(context->hca, context->node, gid);
-    if (members && g_ptr_array_find(members, qp, NULL))
+    if (members && g_ptr_array_find(members, qp, nullptr))
         return 0;
     if (qp->multicast_groups == HCA_MAX_MULTICAST_GROUPS ||
         (members && members->len == HCA_MAX_MULTICAST_QPS))
@@ -72,7 +72,7 @@ int hca_detach_multicast(struct hca_context *context, uint32_t handle, const uin
     GPtrArray *members = multicast_members(context->hca, context->node, gid);
     g_autoptr(GBytes) name = name_of(context->node, gid);
 
-    if (!qp || !members || !g_ptr_array_find(members, qp, NULL))
+    if (!qp || !members || !g_ptr_array_find(members, qp, nullptr))
         return -EINVAL;
     if (leave(name, members, qp))
         g_hash_table_remove(context->hca->multicast_groups, name);

@@ -63,7 +63,7 @@ void path_forget(struct hca *hca, struct traced_path *path, struct route *route)
         return;
     settle(hca, path);
     g_queue_unlink(&hca->traced_paths, &path->link);
-    path->link.data = NULL;
+    path->link.data = nullptr;
     g_clear_pointer(&path->hops, g_free);
 }
 
@@ -150,7 +150,7 @@ static void add_named_ahs(const struct hca_qp *qp, GHashTable *named)
     const struct hca_tables *tables = &qp->hca->tables;
     const struct ring *sq = &qp->shared->sq;
     uint32_t index = guard_peek(tables, &qp->shared->requester, struct requester)->next;
-    struct send_wqe wqe = {0};
+    struct send_wqe wqe = {};
 
     for (uint32_t end = ring_end(tables->arena, sq); (index & sq->mask) != end; index++) {
         ring_read_send(tables->arena, sq, index, &wqe);
@@ -160,7 +160,7 @@ static void add_named_ahs(const struct hca_qp *qp, GHashTable *named)
 
 void ahs_offer_slots(struct hca_context *context)
 {
-    g_autoptr(GHashTable) named = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) named = g_hash_table_new(nullptr, nullptr);
 
     for (const GList *link = context->objects[OBJECT_QP].head; link; link = link->next)
         if (((const struct hca_qp *)link->data)->shared->transport == TRANSPORT_UD)
@@ -185,7 +185,7 @@ int hca_destroy_ah(struct hca_context *context, uint32_t handle)
     /* The address stays in its slot: adapters copy it as a request is posted, and programs count on that. */
     path_forget(context->hca, &ah->path, &context->hca->tables.ahs[handle].address.route);
     ah->pd->users--;
-    object_remove(&ah->object, OBJECT_AH, NULL);
+    object_remove(&ah->object, OBJECT_AH, nullptr);
     g_free(ah);
     g_queue_push_tail(&context->destroyed_ahs, GUINT_TO_POINTER(handle));
     /* So seldom that the look at every queue costs each call little. */

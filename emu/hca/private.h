@@ -11,7 +11,7 @@
 /* Comes first in each object. */
 struct object {
     struct hca_context *context;
-    struct process *process; /* That made it, or NULL. A PD's regions and QPs use that one's memory. */
+    struct process *process; /* That made it, or nullptr. A PD's regions and QPs use that one's memory. */
     uint32_t handle;
     uint32_t users; /* Objects that stand on this one, which keep it from being destroyed. */
     GList link;     /* In its context. */
@@ -63,13 +63,13 @@ static inline uint32_t object_process(const struct object *object)
 
 /* hca.c */
 
-/* Returns a zeroed object with a handle, or NULL if the table is full. */
+/* Returns a zeroed object with a handle, or nullptr if the table is full. */
 void *object_new(struct hca_context *context, enum object_kind kind, size_t bytes);
 void *object_find(struct hca_context *context, enum object_kind kind, uint32_t handle);
 /* Withdraws its unread events and frees its handle (an AH's only later), but not its memory. `events` may be
- * NULL. */
+ * nullptr. */
 void object_remove(struct object *object, enum object_kind kind, struct events_read *events);
-/* An asynchronous event about it. `subject` is such as "QP 0x12", and `cause` may be NULL. */
+/* An asynchronous event about it. `subject` is such as "QP 0x12", and `cause` may be nullptr. */
 void object_raise(struct object *object, enum ibv_event_type type, const char *subject, const char *cause);
 /* The provider maps a ring, so each has pages of its own. */
 bool ring_alloc(struct hca *hca, struct ring *ring);
@@ -83,7 +83,7 @@ struct hca_cq;
 
 struct guards *guards_new(struct hca *hca);
 void guards_free(struct guards *guards);
-/* `cq` is the CQ that it belongs to, or NULL. */
+/* `cq` is the CQ that it belongs to, or nullptr. */
 void guard_create(struct hca *hca, guard_ref *ref, size_t state_bytes, struct hca_cq *cq);
 void guard_destroy(struct hca *hca, guard_ref *ref);
 /* Frees the guard at this place from whoever holds it. */
@@ -108,7 +108,7 @@ void executor_init(struct hca *hca);
 
 struct hca_cq {
     struct object object;
-    struct cq *shared; /* NULL once it is destroyed. */
+    struct cq *shared; /* nullptr once it is destroyed. */
     struct hca *hca;
     struct hca_channel *channel;
     struct timer *wake;
@@ -188,6 +188,6 @@ void srq_reach_limit(struct hca *hca, uint32_t slot);
 /* multicast.c */
 
 GHashTable *multicast_groups_new(void);
-/* The QPs attached on this adapter, or NULL. */
+/* The QPs attached on this adapter, or nullptr. */
 GPtrArray *multicast_members(struct hca *hca, uint32_t node, const uint8_t gid[16]);
 void multicast_detach_all(struct hca_qp *qp);

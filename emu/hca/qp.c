@@ -73,11 +73,11 @@ void qp_lock(struct hca_qp *qp, struct requester **requester, struct responder *
 static void flush_sends(struct hca_qp *qp)
 {
     struct hca *hca = qp->hca;
-    struct request_plan plan = {0};
+    struct request_plan plan = {};
     struct requester *requester;
 
     for (uint32_t left = qp->shared->sq.mask + 1; left--;) {
-        qp_lock(qp, &requester, NULL);
+        qp_lock(qp, &requester, nullptr);
         requester->on_wire = false;
         if ((requester->next & qp->shared->sq.mask) == ring_end(hca->tables.arena, &qp->shared->sq)) {
             left = 0;
@@ -95,7 +95,7 @@ static void flush_receives(struct hca_qp *qp)
     struct responder *responder;
 
     for (uint32_t left = qp->shared->rq.mask + 2; left--;) {
-        qp_lock(qp, NULL, &responder);
+        qp_lock(qp, nullptr, &responder);
         if (!responder_flush(&qp->hca->executor, qp->shared, responder))
             left = 0;
         txn_commit(&qp->hca->executor);
@@ -152,7 +152,7 @@ void qp_fail(struct hca_qp *qp, enum ibv_qp_state state)
     look_at_queues(&qp->kick_timer);
     timer_start(qp->hca->emu->clock, &qp->kick_timer, SECOND_LOOK_NS);
     if (qp->srq && state == IBV_QPS_ERR)
-        qp_raise(qp, IBV_EVENT_QP_LAST_WQE_REACHED, NULL);
+        qp_raise(qp, IBV_EVENT_QP_LAST_WQE_REACHED, nullptr);
 }
 
 void qp_reset(struct hca_qp *qp)
@@ -187,7 +187,7 @@ void qp_reset(struct hca_qp *qp)
         ring_retire(hca->tables.arena, qp_receive_ring(&hca->tables, shared), srq_slots);
     else
         ring_reset(hca->tables.arena, &shared->rq);
-    qp->attr = (struct ibv_qp_attr){0};
+    qp->attr = (struct ibv_qp_attr){};
 }
 
 static struct traffic total_traffic(const struct traced_path *path)
@@ -262,10 +262,10 @@ static void set_up(struct hca_qp *qp, const struct qp_spec *spec, struct ring sq
         .rq = rq,
         .address.port = hca_port(context, 1),
     };
-    guard_create(hca, &qp->shared->requester, sizeof(struct requester), NULL);
-    guard_create(hca, &qp->shared->responder, sizeof(struct responder), NULL);
+    guard_create(hca, &qp->shared->requester, sizeof(struct requester), nullptr);
+    guard_create(hca, &qp->shared->responder, sizeof(struct responder), nullptr);
     if (spec->srq)
-        guard_create(hca, &qp->shared->claim, sizeof(struct receive_wqe), NULL);
+        guard_create(hca, &qp->shared->claim, sizeof(struct receive_wqe), nullptr);
     qp->shared->qpn = (slot + slots_at(&hca->qps, slot)->generation * QP_SLOTS) & QPN_MASK;
     hca->tables.qp_flags[slot].blocks_own_multicast = false;
     qp->path.total = total_traffic;
@@ -283,7 +283,7 @@ int hca_create_qp(struct hca_context *context, const struct qp_spec *spec, uint3
                   *srq = object_find(context, OBJECT_SRQ, spec->srq);
     struct hca_cq *send_cq = object_find(context, OBJECT_CQ, spec->send_cq);
     struct hca_cq *receive_cq = object_find(context, OBJECT_CQ, spec->receive_cq);
-    struct ring sq = {0}, rq = {0};
+    struct ring sq = {}, rq = {};
     int error = check_spec(spec);
 
     if (error || !pd || !send_cq || !receive_cq || (spec->srq && !srq))
@@ -295,7 +295,7 @@ int hca_create_qp(struct hca_context *context, const struct qp_spec *spec, uint3
         return -ENOMEM;
     struct hca_qp *qp = ring_alloc(hca, &sq) && (srq || ring_alloc(hca, &rq))
                             ? object_new(context, OBJECT_QP, sizeof(*qp))
-                            : NULL;
+                            : nullptr;
     if (!qp) {
         ring_free(hca, &sq);
         ring_free(hca, &rq);

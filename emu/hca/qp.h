@@ -35,7 +35,7 @@ struct sending {
     bool declined; /* The express path has turned the next request down. */
     bool rewound;  /* Since the last progress. */
     GQueue works;
-    struct work *cursor; /* The one that next_psn lies in, or NULL after the last. */
+    struct work *cursor; /* The one that next_psn lies in, or nullptr after the last. */
     uint32_t fetch_index;
     uint32_t acked_psn, next_psn,
         sent_psn;                 /* The first not acknowledged, the next to send, the first never sent. */
@@ -79,17 +79,17 @@ struct hca_qp {
     struct timer kick_timer;
     struct timer fetch_timer; /* In a seeded run, new requests are not read until it fires. */
     GList ready_link;         /* In its port's queue of QPs with a packet to send. */
-    GQueue *ready_queue;      /* Or NULL. */
+    GQueue *ready_queue;      /* Or nullptr. */
 };
 
 static inline struct hca_qp *hca_find_qp(const struct hca *hca, uint32_t qpn)
 {
-    return qp_find(&hca->tables, qpn) ? slots_get(&hca->qps, qpn % QP_SLOTS) : NULL;
+    return qp_find(&hca->tables, qpn) ? slots_get(&hca->qps, qpn % QP_SLOTS) : nullptr;
 }
 
 /* qp.c */
 
-/* Shuts out the express path, until txn_commit. Either may be NULL. */
+/* Shuts out the express path, until txn_commit. Either may be nullptr. */
 void qp_lock(struct hca_qp *qp, struct requester **requester, struct responder **responder);
 /* Has the server look at the QP's queues, as a later event. */
 void qp_kick(struct hca_qp *qp);
@@ -113,7 +113,7 @@ void wire_init(struct hca *hca);
 void wire_clear(struct hca *hca);
 void wire_schedule(struct hca_qp *qp);
 void wire_unschedule(struct hca_qp *qp);
-/* Copies the payload out of its process. NULL if that fails, with *result set. */
+/* Copies the payload out of its process. nullptr if that fails, with *result set. */
 struct packet *wire_packet(struct hca_qp *qp, const struct headers *headers, const struct spans *payload,
                            uint32_t bytes, enum copy_result *result);
 void wire_payload(const struct packet *packet, struct spans *payload);
@@ -130,7 +130,7 @@ enum {
     TRAIN_PACKETS = 16
 };
 
-/* NULL if anything is amiss. */
+/* nullptr if anything is amiss. */
 struct packet *train_make(struct hca_qp *qp, const struct request_plan *plan, uint32_t first,
                           uint32_t packets);
 void train_free(struct packet *train);

@@ -63,7 +63,7 @@ static bool find_rule(enum ibv_qp_state from, enum ibv_qp_state to, enum transpo
         {IBV_QPS_SQE, IBV_QPS_RTS, {0, RESUMING}},
     };
 
-    *rule = (struct attribute_rule){0};
+    *rule = (struct attribute_rule){};
     for (size_t i = 0; i < G_N_ELEMENTS(transitions); i++) {
         if (transitions[i].from == from && transitions[i].to == to) {
             rule->required = transitions[i].rule.required & attributes_of(transport);
@@ -171,7 +171,7 @@ bool qp_migrate(struct hca_qp *qp)
     wire_unschedule(qp);
     publish(qp, qp->shared->state, IBV_QP_AV);
     wire_schedule(qp);
-    qp_raise(qp, IBV_EVENT_PATH_MIG, NULL);
+    qp_raise(qp, IBV_EVENT_PATH_MIG, nullptr);
     return true;
 }
 

@@ -65,7 +65,7 @@ static void tell_requester(struct hca_qp *qp, const struct packet *packet, const
 /* The rest of a read can no longer be served: its next packet becomes a NAK. */
 static void fail_read(struct hca_qp *qp, struct response *response, const char *why)
 {
-    struct packet nak = {0};
+    struct packet nak = {};
 
     response->operation = OP_ACK;
     response->syndrome = AETH_NAK | NAK_ACCESS;
@@ -91,7 +91,7 @@ static bool send_read_data(struct hca_qp *qp, struct response *response)
     response_headers(qp, response, &headers);
     headers.operation = response->started ? (ends ? OP_READ_RESPONSE_LAST : OP_READ_RESPONSE_MIDDLE)
                                           : (ends ? OP_READ_RESPONSE_ONLY : OP_READ_RESPONSE_FIRST);
-    struct packet *packet = refused ? NULL : wire_packet(qp, &headers, &data, bytes, &result);
+    struct packet *packet = refused ? nullptr : wire_packet(qp, &headers, &data, bytes, &result);
     if (result == COPY_FAULT)
         fail_read(qp, response,
                   refused ? refusal_text(&(struct refusal){"rkey", response->rkey, refused}, text)
@@ -123,7 +123,7 @@ bool receiver_send_packet(struct hca_qp *qp)
 void receiver_clear(struct hca_qp *qp)
 {
     g_queue_clear_full(&qp->responding.responses, g_free);
-    qp->responding = (struct responding){0};
+    qp->responding = (struct responding){};
 }
 
 static void acknowledge(struct hca_qp *qp, uint32_t psn, uint8_t syndrome)
@@ -187,11 +187,11 @@ static void answer_again(struct hca_qp *qp, const struct headers *headers, uint3
 static void apply_effects(struct hca_qp *qp, const struct headers *headers, unsigned effects)
 {
     if (effects & EFFECT_ESTABLISHED)
-        qp_raise(qp, IBV_EVENT_COMM_EST, NULL);
+        qp_raise(qp, IBV_EVENT_COMM_EST, nullptr);
     if (effects & EFFECT_SRQ_LIMIT)
         srq_reach_limit(qp->hca, qp->shared->srq);
     if (effects & EFFECT_INVALIDATE)
-        window_invalidate(qp, headers->immediate, &(struct refusal){0});
+        window_invalidate(qp, headers->immediate, &(struct refusal){});
 }
 
 static enum verdict deliver(struct hca_qp *qp, const struct packet *packet, struct delivery *delivery)
@@ -206,7 +206,7 @@ static enum verdict deliver(struct hca_qp *qp, const struct packet *packet, stru
     wire_payload(packet, &burst.payload);
     memset(delivery, 0, offsetof(struct delivery, read_data));
     for (;; delivery->drained = true) {
-        qp_lock(qp, NULL, &responder);
+        qp_lock(qp, nullptr, &responder);
         enum verdict verdict = responder_deliver(executor, qp->shared, responder, &burst, delivery);
         if (verdict != VERDICT_DRAIN_FIRST) {
             /* Before the commit, so that they are in force by the time that the completion shows. */
@@ -230,7 +230,7 @@ bool receiver_accept_train(struct hca_qp *qp, const struct packet *train)
     const struct packet *last = train_burst(train, &burst);
 
     memset(&delivery, 0, offsetof(struct delivery, read_data));
-    qp_lock(qp, NULL, &responder);
+    qp_lock(qp, nullptr, &responder);
     if (responder_deliver(executor, qp->shared, responder, &burst, &delivery) != VERDICT_ACCEPT) {
         txn_abort(executor);
         return false;

@@ -15,7 +15,7 @@ struct hca_key {
     struct object object;
     struct key *shared;
     struct object *pd;
-    struct object *region; /* That a window is bound to, or NULL. */
+    struct object *region; /* That a window is bound to, or nullptr. */
 };
 
 static bool needs_local_write(unsigned access)
@@ -27,7 +27,7 @@ static int key_new(struct hca_context *context, enum object_kind kind, struct ke
 {
     struct hca *hca = context->hca;
     struct object *pd = object_find(context, OBJECT_PD, entry.pd);
-    struct hca_key *key = pd ? object_new(context, kind, sizeof(*key)) : NULL;
+    struct hca_key *key = pd ? object_new(context, kind, sizeof(*key)) : nullptr;
 
     if (!key)
         return pd ? -ENOMEM : -EINVAL;
@@ -50,7 +50,7 @@ static void withdraw(struct hca_key *key)
 
     if (key->region)
         key->region->users--;
-    key->region = NULL;
+    key->region = nullptr;
     if (atomic_exchange(&key->shared->key, 0) && key->pd->process)
         guards_quiesce(context->hca, key->pd->process->id);
 }
@@ -65,7 +65,7 @@ static int key_destroy(struct hca_context *context, enum object_kind kind, uint3
     if (kind == OBJECT_REGION && key->shared->access & IBV_ACCESS_LOCAL_WRITE)
         cqs_drain(context);
     key->pd->users--;
-    object_remove(&key->object, kind, NULL);
+    object_remove(&key->object, kind, nullptr);
     g_free(key);
     return 0;
 }
@@ -119,7 +119,7 @@ static struct hca_key *find_key(struct hca_qp *qp, enum object_kind kind, uint32
 {
     struct hca_key *key = object_find(qp->object.context, kind, value >> KEY_TAG_BITS);
 
-    return key && key->pd == qp->pd && (kind == OBJECT_WINDOW || key->shared->key == value) ? key : NULL;
+    return key && key->pd == qp->pd && (kind == OBJECT_WINDOW || key->shared->key == value) ? key : nullptr;
 }
 
 /* The rules are those of the specification's C10-72 to C10-75, and o10-37 for type 2. */
@@ -132,7 +132,7 @@ static const char *check_bind(const struct hca_key *window, const struct hca_key
     if (type_2 && window->region)
         return "is still bound";
     if (!wqe->bind.bytes)
-        return type_2 ? "is of type 2, which cannot be bound to nothing" : NULL;
+        return type_2 ? "is of type 2, which cannot be bound to nothing" : nullptr;
     if (!type_2 && wqe->bind.access & IBV_ACCESS_ZERO_BASED)
         return "is of type 1, which cannot be zero-based";
     if (!region)
@@ -143,7 +143,8 @@ static const char *check_bind(const struct hca_key *window, const struct hca_key
         return "was to be bound to a region that allows no windows";
     if (needs_local_write(wqe->bind.access) && !(under->access & IBV_ACCESS_LOCAL_WRITE))
         return "would allow writes to a read-only region";
-    return key_covers(under, wqe->remote_address, wqe->bind.bytes) ? NULL : "would reach outside its region";
+    return key_covers(under, wqe->remote_address, wqe->bind.bytes) ? nullptr
+                                                                   : "would reach outside its region";
 }
 
 bool window_bind(struct hca_qp *qp, const struct send_wqe *wqe, struct refusal *refusal)

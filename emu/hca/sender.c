@@ -13,7 +13,7 @@ enum {
 
 static struct work *work_of(GList *link)
 {
-    return link ? link->data : NULL;
+    return link ? link->data : nullptr;
 }
 
 static bool next_route_is_clean(struct hca_qp *qp, const struct send_wqe *wqe)
@@ -62,7 +62,7 @@ static void leave_wire(struct hca_qp *qp)
 {
     struct requester *requester;
 
-    qp_lock(qp, &requester, NULL);
+    qp_lock(qp, &requester, nullptr);
     requester->on_wire = false;
     txn_commit(&qp->hca->executor);
     sender_clear(qp);
@@ -97,19 +97,19 @@ static struct work *fetch(struct hca_qp *qp)
 
     if (qp->shared->state != IBV_QPS_RTS || timer_running(&qp->fetch_timer) ||
         sending->fetch_index == ring_end(tables->arena, &qp->shared->sq))
-        return NULL;
+        return nullptr;
     struct work *work = g_new(struct work, 1);
     const struct send_wqe *wqe = &work->plan.wqe;
     work->status = requester_plan(tables, qp->shared, sending->fetch_index, sending->next_psn, &work->plan,
                                   &work->refusal);
     if (!may_start(qp, wqe)) {
         g_free(work);
-        return NULL;
+        return nullptr;
     }
     /* A bad key shows before any packet of its request leaves. */
     if (!work->status && !wqe_is_local(wqe))
         work->status =
-            requester_buffers(tables, qp->shared, wqe, 0, wqe->bytes, &(struct spans){0}, &work->refusal);
+            requester_buffers(tables, qp->shared, wqe, 0, wqe->bytes, &(struct spans){}, &work->refusal);
     work->link = (GList){.data = work};
     g_queue_push_tail_link(&sending->works, &work->link);
     sending->fetch_index = (sending->fetch_index + 1) & qp->shared->sq.mask;
@@ -124,7 +124,7 @@ void sender_complete(struct hca_qp *qp, enum ibv_wc_status status)
     struct work *work = work_of(g_queue_pop_head_link(&sending->works));
     struct requester *requester;
 
-    qp_lock(qp, &requester, NULL);
+    qp_lock(qp, &requester, nullptr);
     requester_complete(&qp->hca->executor, qp->shared, requester, &work->plan, status);
     txn_commit(&qp->hca->executor);
     sending->fetches -= wqe_fetches(&work->plan.wqe);
@@ -166,7 +166,7 @@ void sender_progress(struct hca_qp *qp)
     if (!oldest && qp->attr.sq_draining) {
         qp->attr.sq_draining = false;
         if (qp->attr.en_sqd_async_notify)
-            qp_raise(qp, IBV_EVENT_SQ_DRAINED, NULL);
+            qp_raise(qp, IBV_EVENT_SQ_DRAINED, nullptr);
     }
     if (sending->on_wire && !oldest && !sending->in_flight)
         leave_wire(qp);
@@ -182,7 +182,7 @@ void sender_packet_ended(struct hca_qp *qp)
         sender_progress(qp);
 }
 
-/* NULL if there is a local error, which is then in the work, or if the process has ended. */
+/* nullptr if there is a local error, which is then in the work, or if the process has ended. */
 static struct packet *make_packet(struct hca_qp *qp, struct work *work, uint32_t index)
 {
     struct burst burst;
@@ -191,7 +191,7 @@ static struct packet *make_packet(struct hca_qp *qp, struct work *work, uint32_t
     work->status =
         requester_burst(&qp->hca->tables, qp->shared, &work->plan, index, 1, &burst, &work->refusal);
     if (work->status)
-        return NULL;
+        return nullptr;
     struct packet *packet = wire_packet(qp, &burst.headers, &burst.payload, burst.bytes, &result);
     if (result == COPY_FAULT) {
         work->status = IBV_WC_LOC_PROT_ERR;
@@ -205,7 +205,8 @@ static struct packet *make_packets(struct hca_qp *qp, struct work *work, uint32_
 {
     uint32_t packets = MIN(work->plan.packets - index, TRAIN_PACKETS - index % TRAIN_PACKETS);
     bool together = packets > 1 && !qp->hca->emu->options.fabric.timed && !wqe_fetches(&work->plan.wqe);
-    struct packet *train = together && qp->pd->process ? train_make(qp, &work->plan, index, packets) : NULL;
+    struct packet *train =
+        together && qp->pd->process ? train_make(qp, &work->plan, index, packets) : nullptr;
 
     return train ? train : make_packet(qp, work, index);
 }
@@ -249,7 +250,7 @@ bool sender_send_packet(struct hca_qp *qp)
 
     uint32_t index = psn_distance(work->plan.psn, sending->next_psn);
     struct packet *packet =
-        work->status || wqe_is_local(&work->plan.wqe) ? NULL : make_packets(qp, work, index);
+        work->status || wqe_is_local(&work->plan.wqe) ? nullptr : make_packets(qp, work, index);
     if (!packet) {
         /* What sends nothing waits until it is the oldest. */
         if (!work->link.prev && (work->status || wqe_is_local(&work->plan.wqe)))

@@ -1,7 +1,5 @@
 #include "emu/hca/slots.h"
 
-#include <stdbool.h>
-
 /* A freed slot rests behind this many others, so that a stale number does not find a new object. */
 enum {
     RESTING_SLOTS = 256

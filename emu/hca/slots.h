@@ -36,13 +36,13 @@ static inline struct slot *slots_at(const struct slots *slots, uint32_t slot)
     return &g_array_index(slots->used, struct slot, slot);
 }
 
-/* Each is NULL for a free slot or one out of range. */
+/* Each is nullptr for a free slot or one out of range. */
 static inline void *slots_get(const struct slots *slots, uint32_t slot)
 {
-    return slot < slots->used->len ? slots_at(slots, slot)->object : NULL;
+    return slot < slots->used->len ? slots_at(slots, slot)->object : nullptr;
 }
 
 static inline void *slots_get_owned(const struct slots *slots, uint32_t slot, const void *owner)
 {
-    return slots_get(slots, slot) && slots_at(slots, slot)->owner == owner ? slots_get(slots, slot) : NULL;
+    return slots_get(slots, slot) && slots_at(slots, slot)->owner == owner ? slots_get(slots, slot) : nullptr;
 }

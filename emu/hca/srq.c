@@ -22,7 +22,7 @@ int hca_create_srq(struct hca_context *context, uint32_t pd_handle, const struct
     ring_plan_receive(&ring, attr->max_wr, attr->max_sge);
     if (!may_pin(context, pinned_ring_bytes(&ring), "shared receive queue"))
         return -ENOMEM;
-    struct hca_srq *srq = ring_alloc(hca, &ring) ? object_new(context, OBJECT_SRQ, sizeof(*srq)) : NULL;
+    struct hca_srq *srq = ring_alloc(hca, &ring) ? object_new(context, OBJECT_SRQ, sizeof(*srq)) : nullptr;
     if (!srq) {
         ring_free(hca, &ring);
         return -ENOMEM;
@@ -34,7 +34,7 @@ int hca_create_srq(struct hca_context *context, uint32_t pd_handle, const struct
     srq->shared = &hca->tables.srqs[*handle];
     /* As on hardware, only ibv_modify_srq arms the limit. */
     *srq->shared = (struct srq){.pd = pd_handle, .ring = ring};
-    guard_create(hca, &srq->shared->cursor, sizeof(struct receive_cursor), NULL);
+    guard_create(hca, &srq->shared->cursor, sizeof(struct receive_cursor), nullptr);
     return 0;
 }
 
@@ -49,7 +49,7 @@ static int grow(struct hca_srq *srq, uint32_t depth, struct receive_cursor *curs
         return -ENOMEM;
     srq->outgrown = g_slist_prepend(srq->outgrown, g_memdup2(ring, sizeof(*ring)));
     ring_move(hca->tables.arena, ring, &larger, cursor->next);
-    *cursor = (struct receive_cursor){0};
+    *cursor = (struct receive_cursor){};
     return 0;
 }
 
@@ -118,5 +118,5 @@ void srq_reach_limit(struct hca *hca, uint32_t slot)
     struct hca_srq *srq = slots_get(&hca->srqs, slot);
 
     srq->shared->limit = 0;
-    object_raise(&srq->object, IBV_EVENT_SRQ_LIMIT_REACHED, "SRQ", NULL);
+    object_raise(&srq->object, IBV_EVENT_SRQ_LIMIT_REACHED, "SRQ", nullptr);
 }

@@ -24,23 +24,23 @@ struct packet *train_make(struct hca_qp *qp, const struct request_plan *plan, ui
                           uint32_t packets)
 {
     const struct hca_tables *tables = &qp->hca->tables;
-    struct packet *train = NULL, **end = &train;
+    struct packet *train = nullptr, **end = &train;
     struct burst whole, single;
     struct refusal refusal;
     struct spans into;
 
     if (requester_burst(tables, qp->shared, plan, first, packets, &whole, &refusal))
-        return NULL;
+        return nullptr;
     for (uint32_t index = first; index < first + packets; index++, end = &(*end)->next) {
         requester_burst(tables, qp->shared, plan, index, 1, &single, &refusal);
         *end = packet_new(single.bytes, true);
         (*end)->headers = single.headers;
     }
     train_payload(train, &into);
-    if (txn_copy(&qp->hca->executor, &into, &whole.payload, whole.bytes, false, &(size_t){0}) == COPY_DONE)
+    if (txn_copy(&qp->hca->executor, &into, &whole.payload, whole.bytes, false, &(size_t){}) == COPY_DONE)
         return train;
     train_free(train);
-    return NULL;
+    return nullptr;
 }
 
 bool train_may_go_on(const struct packet *last)

@@ -40,7 +40,7 @@ void wire_unschedule(struct hca_qp *qp)
 {
     if (qp->ready_queue)
         g_queue_unlink(qp->ready_queue, &qp->ready_link);
-    qp->ready_queue = NULL;
+    qp->ready_queue = nullptr;
 }
 
 /* Gives one QP of each service level a turn. Returns whether any had one. */
@@ -111,12 +111,12 @@ struct packet *wire_packet(struct hca_qp *qp, const struct headers *headers, con
 
     packet->headers = *headers;
     wire_payload(packet, &into);
-    *result = packet->payload ? txn_copy(&qp->hca->executor, &into, payload, bytes, false, &(size_t){0})
-                              : COPY_DONE;
+    *result =
+        packet->payload ? txn_copy(&qp->hca->executor, &into, payload, bytes, false, &(size_t){}) : COPY_DONE;
     if (*result == COPY_DONE)
         return packet;
     packet_free(packet);
-    return NULL;
+    return nullptr;
 }
 
 void wire_payload(const struct packet *packet, struct spans *payload)
@@ -132,11 +132,11 @@ static struct hca_qp *requester_of(struct hca *hca, const struct packet *packet)
     struct hca_qp *qp = hca_find_qp(hca, is_response ? headers->dest_qp : headers->src_qp);
 
     if (!qp || !qp->sending.on_wire)
-        return NULL;
+        return nullptr;
     return (is_response ? qp->shared->dest_qp == headers->src_qp
                         : qp->shared->address.port == packet->source_port)
                ? qp
-               : NULL;
+               : nullptr;
 }
 
 void wire_note_cause(struct hca *hca, const struct packet *packet, bool lost, const char *cause)
@@ -172,7 +172,7 @@ bool wire_counts_in_flight(const struct headers *headers)
 
 static void end_flight(struct hca *hca, const struct packet *packet)
 {
-    struct hca_qp *qp = wire_counts_in_flight(&packet->headers) ? requester_of(hca, packet) : NULL;
+    struct hca_qp *qp = wire_counts_in_flight(&packet->headers) ? requester_of(hca, packet) : nullptr;
 
     if (qp)
         sender_packet_ended(qp);
@@ -207,7 +207,7 @@ static void receive_multicast(struct hca *hca, uint32_t port, const struct packe
     const struct headers *headers = &packet->headers;
     GPtrArray *members = headers->has_grh ? multicast_members(hca, fabric_port(hca->tables.arena, port)->node,
                                                               headers->grh.dgid)
-                                          : NULL;
+                                          : nullptr;
 
     for (unsigned i = 0; members && i < members->len; i++) {
         struct hca_qp *qp = members->pdata[i];
@@ -253,7 +253,7 @@ static void receive_unicast(struct hca *hca, uint32_t port, const struct packet 
 
 static void receive_train(struct hca *hca, uint32_t port, struct packet *train)
 {
-    struct hca_qp *qp = train->next ? hca_find_qp(hca, train->headers.dest_qp) : NULL;
+    struct hca_qp *qp = train->next ? hca_find_qp(hca, train->headers.dest_qp) : nullptr;
     bool accepted = qp && qp->shared->address.port == port && qp->attr.path_mig_state != IBV_MIG_ARMED &&
                     receiver_accept_train(qp, train);
 
@@ -281,7 +281,7 @@ static void on_receive(struct endpoint *endpoint, uint32_t port, struct packet *
     struct hca *hca = container_of(endpoint, struct hca, endpoint);
     struct arriving_train *train = &hca->arriving;
 
-    packet->next = NULL;
+    packet->next = nullptr;
     if (hca->emu->options.fabric.timed) {
         receive_train(hca, port, packet);
         return;

@@ -146,13 +146,13 @@ static void attach_to_port(struct emu *emu, const struct host_table *table, stru
 
 static bool copy_to_file(struct hosts *hosts, const char *folder, size_t bytes, GError **error)
 {
-    g_autofree char *path = g_build_filename(folder, RUN_HOST_TABLE, NULL);
+    g_autofree char *path = g_build_filename(folder, RUN_HOST_TABLE, nullptr);
     int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     void *copy = MAP_FAILED;
 
     errno = fd < 0 ? errno : ENOSPC;
     if (fd >= 0 && write(fd, hosts->table, bytes) == (ssize_t)bytes)
-        copy = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+        copy = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (copy == MAP_FAILED) {
         (void)input_error(error, "cannot write %s: %s", path, g_strerror(errno));
     } else {
@@ -227,7 +227,7 @@ struct hosts *hosts_new(struct emu *emu, GError **error)
     hosts->emu = emu;
     if (!publish(hosts, emu, error)) {
         hosts_free(hosts);
-        return NULL;
+        return nullptr;
     }
     hosts->service.call = serve;
     service_register(emu, SERVICE_NET, &hosts->service);

@@ -37,7 +37,7 @@ static struct mad_agent *find_taker(const struct mad_layer *layer, uint32_t port
             (agent->methods[0] & wanted->methods[0] || agent->methods[1] & wanted->methods[1]))
             return agent;
     }
-    return NULL;
+    return nullptr;
 }
 
 int mad_register(struct emu *emu, struct mad_agent *agent)
@@ -59,7 +59,7 @@ int mad_register(struct emu *emu, struct mad_agent *agent)
 static void transfer_free(struct mad_transfer *transfer)
 {
     if (transfer->request)
-        transfer->request->transfer = NULL;
+        transfer->request->transfer = nullptr;
     timer_stop(transfer->agent->layer->emu->clock, &transfer->timer);
     g_queue_unlink(&transfer->agent->transfers, &transfer->link);
     g_free(transfer);
@@ -73,7 +73,7 @@ void mad_unregister(struct mad_agent *agent)
     }
     g_hash_table_remove(agent->layer->agents_by_id, GUINT_TO_POINTER(agent->id));
     g_ptr_array_remove(agents_on(agent->layer, agent->port), agent);
-    agent->layer = NULL;
+    agent->layer = nullptr;
 }
 
 __be64 mad_new_tid(struct mad_agent *agent)
@@ -104,7 +104,7 @@ static void on_timeout(struct timer *timer)
     struct mad_transfer *transfer = container_of(timer, struct mad_transfer, timer);
 
     if (!transfer->retries_left) {
-        transfer_finish(transfer, NULL);
+        transfer_finish(transfer, nullptr);
         return;
     }
     transfer->retries_left--;
@@ -118,7 +118,7 @@ static void on_timeout(struct timer *timer)
 int mad_send(struct mad_agent *agent, const struct mad *mad, struct mad_request *request)
 {
     struct emu *emu = agent->layer->emu;
-    struct umad_packet first = {0};
+    struct umad_packet first = {};
 
     if (request)
         mad_cancel(request);
@@ -157,7 +157,7 @@ int mad_send(struct mad_agent *agent, const struct mad *mad, struct mad_request 
 
 void mad_reply(struct mad_agent *agent, const struct mad *received, const void *data, size_t bytes)
 {
-    mad_send(agent, &(struct mad){received->address, data, bytes}, NULL);
+    mad_send(agent, &(struct mad){received->address, data, bytes}, nullptr);
 }
 
 void mad_cancel(struct mad_request *request)
@@ -188,7 +188,7 @@ static struct mad_transfer *find_transaction(const struct mad_agent *agent, cons
             (!sent_a_response || transfer->address.lid == mad->address.lid))
             return transfer;
     }
-    return NULL;
+    return nullptr;
 }
 
 struct mad_transfer *transfer_find(const struct mad_agent *agent, const struct mad *received)
@@ -198,13 +198,13 @@ struct mad_transfer *transfer_find(const struct mad_agent *agent, const struct m
 
 bool mad_is_duplicate(const struct mad_agent *agent, const struct mad *mad)
 {
-    return find_transaction(agent, mad, mad_is_response(mad->data)) != NULL;
+    return find_transaction(agent, mad, mad_is_response(mad->data)) != nullptr;
 }
 
 void mad_deliver(struct mad_agent *agent, const struct mad *mad)
 {
     bool is_response = mad_is_response(mad->data);
-    struct mad_transfer *transfer = is_response ? transfer_find(agent, mad) : NULL;
+    struct mad_transfer *transfer = is_response ? transfer_find(agent, mad) : nullptr;
 
     if (transfer)
         transfer_finish(transfer, mad);
@@ -221,7 +221,7 @@ static struct mad_agent *find_agent(const struct mad_layer *layer, const struct 
     if (mad_is_response(header)) {
         struct mad_agent *agent =
             g_hash_table_lookup(layer->agents_by_id, GUINT_TO_POINTER(be64toh(header->tid) >> 32));
-        return agent && (agent->port == port || agent->port >= MAD_ANY_END_PORT) ? agent : NULL;
+        return agent && (agent->port == port || agent->port >= MAD_ANY_END_PORT) ? agent : nullptr;
     }
     struct mad_agent wanted = {.mgmt_class = header->mgmt_class,
                                .class_version = header->class_version,
@@ -262,8 +262,9 @@ struct mad_layer *mad_layer_new(struct emu *emu)
 
     layer->emu = emu;
     layer->sink.receive = on_mad;
-    layer->agents_by_id = g_hash_table_new(NULL, NULL);
-    layer->agents_by_port = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
+    layer->agents_by_id = g_hash_table_new(nullptr, nullptr);
+    layer->agents_by_port =
+        g_hash_table_new_full(nullptr, nullptr, nullptr, (GDestroyNotify)g_ptr_array_unref);
     layer->assemblies = rmpp_assemblies_new();
     agents_attach(emu->agents, &layer->sink);
     return layer;

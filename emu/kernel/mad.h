@@ -25,7 +25,7 @@ struct mad_agent {
     uint64_t methods[2]; /* A bit for each. */
     bool rmpp;           /* The layer segments and reassembles for it. */
     bool own_rmpp;       /* It does that itself, so it also gets segments of responses that nothing awaits. */
-    /* Borrows the MAD. May be NULL for class 0. */
+    /* Borrows the MAD. May be nullptr for class 0. */
     void (*receive)(struct mad_agent *agent, const struct mad *mad);
 
     /* Set by mad_register. Responses find their agent by this, the top half of the transaction id. */
@@ -47,14 +47,16 @@ __be64 mad_new_tid(struct mad_agent *agent);
 struct mad_request {
     uint64_t timeout_ns; /* For each try. */
     unsigned retries;
-    /* Called once, with the request idle again. `response` is borrowed, and NULL after the last timeout. */
+    /* Called once, with the request idle again. `response` is borrowed, and nullptr after the last timeout.
+     */
     void (*done)(struct mad_request *request, const struct mad *response);
-    struct mad_transfer *transfer; /* The layer's. NULL when idle. */
+    struct mad_transfer *transfer; /* The layer's. nullptr when idle. */
 };
 
 /*
- * Copies the MAD and sends it; `request` may be NULL, and is cancelled first if busy. Returns 0, or -EINVAL
- * for what the port cannot send. A protocol whose answers are not MAD responses (CM) cancels the request.
+ * Copies the MAD and sends it; `request` may be nullptr, and is cancelled first if busy. Returns 0, or
+ * -EINVAL for what the port cannot send. A protocol whose answers are not MAD responses (CM) cancels the
+ * request.
  */
 int mad_send(struct mad_agent *agent, const struct mad *mad, struct mad_request *request);
 

@@ -17,7 +17,7 @@ struct mad_layer {
 struct mad_transfer {
     GList link; /* In its agent's queue. */
     struct mad_agent *agent;
-    struct mad_request *request; /* Or NULL. */
+    struct mad_request *request; /* Or nullptr. */
     struct timer timer;
     uint64_t timeout_ns;
     unsigned retries, retries_left;
@@ -25,10 +25,10 @@ struct mad_transfer {
     /* Segments count from 1. All are 0 without RMPP. */
     uint32_t segment_count, last_sent, last_acked, window_last;
     size_t bytes;
-    _Alignas(struct umad_hdr) uint8_t data[]; /* At least MAD_BYTES. */
+    alignas(struct umad_hdr) uint8_t data[]; /* At least MAD_BYTES. */
 };
 
-/* The agent's transfer that `received` answers or acknowledges, or NULL. */
+/* The agent's transfer that `received` answers or acknowledges, or nullptr. */
 struct mad_transfer *transfer_find(const struct mad_agent *agent, const struct mad *received);
 /* Restarts the timer, for the next acknowledgement or for the response. */
 void transfer_wait(struct mad_transfer *transfer);

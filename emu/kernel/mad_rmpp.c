@@ -25,7 +25,7 @@ struct assembly {
     struct assembly_key key;
     struct mad_layer *layer;
     struct timer timer;
-    GByteArray *message; /* NULL once delivered: it then lingers to acknowledge repeats. */
+    GByteArray *message; /* nullptr once delivered: it then lingers to acknowledge repeats. */
     uint32_t last_received, window_last;
 };
 
@@ -39,7 +39,7 @@ static void send_segment(struct mad_transfer *transfer, uint32_t number)
     size_t data_bytes = segment_data_bytes(transfer->data), header_bytes = MAD_BYTES - data_bytes;
     size_t offset = header_bytes + (number - 1) * data_bytes;
     size_t padding = header_bytes + transfer->segment_count * data_bytes - transfer->bytes;
-    struct umad_rmpp_packet segment = {0};
+    struct umad_rmpp_packet segment = {};
 
     memcpy(&segment, transfer->data, header_bytes);
     memcpy((uint8_t *)&segment + header_bytes, transfer->data + offset,
@@ -84,7 +84,7 @@ void rmpp_resend(struct mad_transfer *transfer)
 /* An ACK or ABORT goes the other way, so its method has the response bit turned over. */
 static void send_control(struct mad_agent *agent, const struct mad *received, struct umad_rmpp_hdr control)
 {
-    struct umad_rmpp_packet packet = {0};
+    struct umad_rmpp_packet packet = {};
 
     memcpy(&packet, received->data, MAD_BYTES - segment_data_bytes(received->data));
     packet.mad_hdr.method ^= UMAD_METHOD_RESP_MASK;
@@ -108,7 +108,7 @@ static void abort_transfer(struct mad_agent *agent, const struct mad *received)
     struct mad_transfer *transfer = transfer_find(agent, received);
 
     if (transfer && transfer->last_acked < transfer->segment_count)
-        transfer_finish(transfer, NULL);
+        transfer_finish(transfer, nullptr);
 }
 
 /* Each step below returns 0, or the status with which to abort. */
@@ -259,7 +259,7 @@ static unsigned hash_key(const void *data)
 
 static gboolean keys_equal(const void *a, const void *b)
 {
-    G_STATIC_ASSERT(sizeof(struct assembly_key) == 24); /* No padding. */
+    static_assert(sizeof(struct assembly_key) == 24); /* No padding. */
     return memcmp(a, b, sizeof(struct assembly_key)) == 0;
 }
 
@@ -275,5 +275,5 @@ static void assembly_free(void *data)
 
 GHashTable *rmpp_assemblies_new(void)
 {
-    return g_hash_table_new_full(hash_key, keys_equal, assembly_free, NULL);
+    return g_hash_table_new_full(hash_key, keys_equal, assembly_free, nullptr);
 }

@@ -35,10 +35,10 @@ struct sa_group {
 static void on_answer(struct mad_request *request, const struct mad *response)
 {
     struct sa_query *query = container_of(request, struct sa_query, request);
-    const struct umad_sa_packet *packet = response ? response->data : NULL;
+    const struct umad_sa_packet *packet = response ? response->data : nullptr;
     int error = !packet ? -ETIMEDOUT : packet->mad_hdr.status ? -EINVAL : 0;
 
-    query->done(query, error, error ? NULL : packet->data);
+    query->done(query, error, error ? nullptr : packet->data);
 }
 
 static struct umad_sa_packet new_packet(uint8_t method, uint16_t attribute, uint64_t components)
@@ -63,7 +63,7 @@ static int ask(struct sa_client *client, uint32_t index, struct umad_sa_packet *
         query->request = (struct mad_request){MAX(timeout_ns / TRIES, NS_PER_MS), TRIES - 1, on_answer};
     }
     return mad_send(&client->agent, &(struct mad){address, packet, sizeof(*packet)},
-                    query ? &query->request : NULL);
+                    query ? &query->request : nullptr);
 }
 
 int sa_get_path(struct emu *emu, uint32_t port, const struct ibv_path_record *wanted, uint64_t components,
@@ -90,7 +90,7 @@ static void forget(struct sa_group *group)
     sa_cancel(&group->query);
     timer_stop(group->client->emu->clock, &group->failure);
     g_queue_unlink(&group->client->groups, &group->link);
-    group->member->group = NULL;
+    group->member->group = nullptr;
     g_free(group);
 }
 
@@ -159,12 +159,12 @@ void sa_leave(struct sa_member *member)
     struct umad_sa_mcmember_record record = {.scope_state = group->error ? 0 : group->join_state};
     for (GList *link = group->client->groups.head; link; link = link->next)
         if (link != &group->link && is_group(link->data, group->port, group->mgid))
-            record.scope_state &= (uint8_t) ~((struct sa_group *)link->data)->join_state;
+            record.scope_state &= (uint8_t)~((struct sa_group *)link->data)->join_state;
     memcpy(record.mgid, group->mgid, sizeof(record.mgid));
     memcpy(record.portgid, group->port_gid, sizeof(record.portgid));
     memcpy(packet.data, &record, sizeof(record));
     if (record.scope_state)
-        ask(group->client, group->port, &packet, 0, NULL);
+        ask(group->client, group->port, &packet, 0, nullptr);
     forget(group);
 }
 

@@ -31,7 +31,7 @@ enum {
 
 /* Caller-owned, and idle when zeroed. */
 struct sa_query {
-    /* `error` is 0, -ETIMEDOUT, or -EINVAL if the SA refused. `record` is borrowed, and NULL on error. */
+    /* `error` is 0, -ETIMEDOUT, or -EINVAL if the SA refused. `record` is borrowed, and nullptr on error. */
     void (*done)(struct sa_query *query, int error, const void *record);
     struct mad_request request;
 };
@@ -53,7 +53,7 @@ struct sa_member {
     void (*joined)(struct sa_member *member, int error);
     struct umad_sa_mcmember_record record; /* What is wanted; once joined, what the group has. */
     uint64_t components;                   /* UMAD_SA_MCM_COMP_MASK_... */
-    struct sa_group *group;                /* The client's. NULL when not a member. */
+    struct sa_group *group;                /* The client's. nullptr when not a member. */
 };
 
 void sa_join(struct emu *emu, uint32_t port, struct sa_member *member);

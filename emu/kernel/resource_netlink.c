@@ -78,12 +78,13 @@ static void describe_srq(struct nl_msg *answer, const struct hca_tables *tables,
     nla_put_u32(answer, RDMA_NLDEV_ATTR_RES_SRQN, srq->handle);
     nla_put_u8(answer, RDMA_NLDEV_ATTR_RES_TYPE, IBV_SRQT_BASIC);
     nla_put_u32(answer, RDMA_NLDEV_ATTR_RES_PDN, tables->srqs[srq->handle].pd);
-    nla_put(answer, RDMA_NLDEV_ATTR_RES_QP, 0, NULL); /* The command needs this list, but it may be empty. */
+    nla_put(answer, RDMA_NLDEV_ATTR_RES_QP, 0,
+            nullptr); /* The command needs this list, but it may be empty. */
 }
 
 static void put_address(struct nl_msg *answer, int attribute, const union cm_address *address)
 {
-    struct sockaddr_storage storage = {0};
+    struct sockaddr_storage storage = {};
 
     if (address->family)
         nla_put(answer, attribute, sizeof(storage), memcpy(&storage, address, sizeof(*address)));

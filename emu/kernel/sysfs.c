@@ -44,7 +44,7 @@ static int build(struct sysfs *sysfs, uint32_t host)
 
     /* Guests take the tree for complete once it has its name. */
     g_autofree char *path = g_strdup_printf("%s/" RUN_TREE "%u", sysfs->emu->options.folder, host);
-    g_autofree char *draft = g_strconcat(path, ".new", NULL);
+    g_autofree char *draft = g_strconcat(path, ".new", nullptr);
     mkdir(draft, 0755);
     tree = g_new(struct tree, 1);
     *tree = (struct tree){sysfs->emu, sysfs->attributes, host, open(draft, O_PATH | O_DIRECTORY | O_CLOEXEC)};
@@ -96,7 +96,7 @@ static int refresh(struct sysfs *sysfs, const uint64_t *inode)
     g_autofree char *value = attribute->show ? attribute->show(attribute) : g_strdup(attribute->text);
     if (!value)
         return -EINVAL;
-    g_autofree char *text = g_strconcat(value, value[0] ? "\n" : "", NULL);
+    g_autofree char *text = g_strconcat(value, value[0] ? "\n" : "", nullptr);
     return holds(attribute, text) ? 0 : rewrite(attribute, text);
 }
 
@@ -132,8 +132,8 @@ struct sysfs *sysfs_new(struct emu *emu)
     struct sysfs *sysfs = g_new0(struct sysfs, 1);
 
     sysfs->emu = emu;
-    sysfs->trees = g_hash_table_new_full(NULL, NULL, NULL, tree_free);
-    sysfs->attributes = g_hash_table_new_full(hash_64_at, g_int64_equal, NULL, attribute_free);
+    sysfs->trees = g_hash_table_new_full(nullptr, nullptr, nullptr, tree_free);
+    sysfs->attributes = g_hash_table_new_full(hash_64_at, g_int64_equal, nullptr, attribute_free);
     sysfs->service.call = serve;
     sysfs->observer.port_changed = on_port_changed;
     service_register(emu, SERVICE_SYSFS, &sysfs->service);

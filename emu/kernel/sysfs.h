@@ -9,6 +9,6 @@
 struct sysfs *sysfs_new(struct emu *emu);
 void sysfs_free(struct sysfs *sysfs);
 
-/* The files in a port's counters/ folder. The name is NULL past the last. Settle the counters first. */
+/* The files in a port's counters/ folder. The name is nullptr past the last. Settle the counters first. */
 const char *sysfs_counter_name(unsigned index);
 uint64_t sysfs_counter_value(const struct arena *arena, uint32_t port, unsigned index);

@@ -44,7 +44,7 @@ const struct attribute_kind adapter_attributes[] = {
     {"node_guid", show_node_guid},
     {"sys_image_guid", show_system_guid},
     {"node_desc", show_description},
-    {NULL},
+    {nullptr},
 };
 
 static char *show_state(const struct attribute *attribute)
@@ -121,12 +121,12 @@ const struct attribute_kind port_attributes[] = {
     {"sm_sl", show_sm_sl},
     {"cap_mask", show_capabilities},
     {"link_layer", show_link_layer},
-    {NULL},
+    {nullptr},
 };
 
 char *show_gid(const struct attribute *attribute)
 {
-    GString *text = g_string_new(NULL);
+    GString *text = g_string_new(nullptr);
     uint8_t gid[16];
 
     port_gid(&attribute->emu->arena, attribute->port, attribute->index, gid);
@@ -146,7 +146,7 @@ static bool has_gid(const struct attribute *attribute)
 
 char *show_gid_type(const struct attribute *attribute)
 {
-    return has_gid(attribute) ? g_strdup(is_roce(attribute) ? "RoCE v2" : "IB/RoCE v1") : NULL;
+    return has_gid(attribute) ? g_strdup(is_roce(attribute) ? "RoCE v2" : "IB/RoCE v1") : nullptr;
 }
 
 char *show_gid_netdev(const struct attribute *attribute)
@@ -156,7 +156,7 @@ char *show_gid_netdev(const struct attribute *attribute)
         hosts_table(emu->hosts), emu->topology->nodes[port_of(attribute)->node].host, attribute->port);
 
     return is_roce(attribute) && has_gid(attribute) && interface ? g_strdup_printf("ib%u", interface->number)
-                                                                 : NULL;
+                                                                 : nullptr;
 }
 
 char *show_pkey(const struct attribute *attribute)
@@ -165,10 +165,7 @@ char *show_pkey(const struct attribute *attribute)
 }
 
 /* A counter's index also holds the width of its field, at whose top it sticks. */
-#define COUNTER(name, counter, bits)                                                                         \
-    {                                                                                                        \
-        name, show_counter, (bits)*PORT_COUNTERS + (counter)                                                 \
-    }
+#define COUNTER(name, counter, bits) {name, show_counter, (bits) * PORT_COUNTERS + (counter)}
 
 static uint64_t read_counter(const struct arena *arena, uint32_t port, unsigned index)
 {
@@ -209,7 +206,7 @@ const struct attribute_kind counter_attributes[] = {
     COUNTER("local_link_integrity_errors", COUNTER_LOCAL_LINK_INTEGRITY_ERRORS, 4),
     COUNTER("excessive_buffer_overrun_errors", COUNTER_BUFFER_OVERRUNS, 4),
     COUNTER("VL15_dropped", COUNTER_VL15_DROPPED, 16),
-    {NULL},
+    {nullptr},
 };
 
 const char *sysfs_counter_name(unsigned index)
@@ -241,5 +238,5 @@ const struct attribute_kind netdev_attributes[] = {
     {"operstate", show_operstate},
     {"carrier", show_carrier},
     {"speed", show_speed},
-    {NULL},
+    {nullptr},
 };

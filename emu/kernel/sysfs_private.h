@@ -5,14 +5,14 @@
 
 struct attribute;
 
-/* Returns the text, to be freed, without its newline. NULL makes the reader fail with EINVAL. */
+/* Returns the text, to be freed, without its newline. nullptr makes the reader fail with EINVAL. */
 typedef char *attribute_show(const struct attribute *attribute);
 
 struct attribute {
     uint64_t inode;
     char *path; /* In the tree, whose folder is `root`. */
     int root;
-    attribute_show *show; /* NULL if it never changes, and is `text`. */
+    attribute_show *show; /* nullptr if it never changes, and is `text`. */
     char *text;
     struct emu *emu;
     uint32_t port;
@@ -25,7 +25,7 @@ struct attribute_kind {
     unsigned index;
 };
 
-/* Each ends with a NULL name. An adapter's attributes take any port of it. */
+/* Each ends with a nullptr name. An adapter's attributes take any port of it. */
 extern const struct attribute_kind adapter_attributes[], port_attributes[], counter_attributes[],
     netdev_attributes[];
 attribute_show show_gid, show_gid_type, show_gid_netdev, show_pkey;

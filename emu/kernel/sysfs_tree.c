@@ -54,7 +54,7 @@ static int create(struct tree *tree, const char *path, mode_t mode)
 /* Takes `path`, and the attribute's text. */
 static void add_file(struct tree *tree, char *path, struct attribute attribute)
 {
-    struct stat status = {0};
+    struct stat status = {};
     int fd = create(tree, path, ATTRIBUTE_MODE);
 
     if (fd >= 0) {
@@ -69,13 +69,13 @@ static void add_file(struct tree *tree, char *path, struct attribute attribute)
     g_hash_table_replace(tree->attributes, &kept->inode, kept);
 }
 
-G_GNUC_PRINTF(4, 5)
+[[gnu::format(printf, 4, 5)]]
 static void add_text(struct tree *tree, const char *folder, const char *name, const char *format, ...)
 {
     va_list arguments;
 
     va_start(arguments, format);
-    add_file(tree, g_build_filename(folder, name, NULL),
+    add_file(tree, g_build_filename(folder, name, nullptr),
              (struct attribute){.text = g_strdup_vprintf(format, arguments)});
     va_end(arguments);
 }
@@ -84,7 +84,7 @@ static void add_attributes(struct tree *tree, const char *folder, const struct a
                            uint32_t port)
 {
     for (; kind->name; kind++)
-        add_file(tree, g_build_filename(folder, kind->name, NULL),
+        add_file(tree, g_build_filename(folder, kind->name, nullptr),
                  (struct attribute){.show = kind->show, .port = port, .index = kind->index});
 }
 
@@ -99,8 +99,8 @@ static void add_table(struct tree *tree, const char *folder, const char *name, a
 /* Relative, as sysfs has them, so that they stay inside the tree. */
 static void add_link(struct tree *tree, const char *folder, const char *name, const char *target)
 {
-    g_autofree char *path = g_build_filename(folder, name, NULL);
-    g_autoptr(GString) relative = g_string_new(NULL);
+    g_autofree char *path = g_build_filename(folder, name, nullptr);
+    g_autoptr(GString) relative = g_string_new(nullptr);
     size_t shared = 0;
 
     for (size_t i = 0; path[i] && path[i] == target[i]; i++)
@@ -115,7 +115,7 @@ static void add_link(struct tree *tree, const char *folder, const char *name, co
 
 static void remove_entry(struct tree *tree, const char *folder, const char *name)
 {
-    g_autofree char *path = g_build_filename(folder, name, NULL);
+    g_autofree char *path = g_build_filename(folder, name, nullptr);
 
     unlinkat(tree->root, path, 0);
 }
@@ -133,7 +133,7 @@ static void publish(struct tree *tree, const char *folder, const char *target, b
 
 static void publish_device(struct tree *tree, const char *folder, dev_t number, bool present)
 {
-    g_autofree char *node = g_strconcat("dev/infiniband", strrchr(folder, '/'), NULL);
+    g_autofree char *node = g_strconcat("dev/infiniband", strrchr(folder, '/'), nullptr);
     g_autofree char *numbers = g_strdup_printf("%u:%u", major(number), minor(number));
 
     if (!present) {
@@ -210,7 +210,7 @@ void tree_publish_adapter(struct tree *tree, unsigned adapter)
     publish(tree, "sys/bus/pci/devices", pci, present);
     publish(tree, PCI_DRIVER, pci, present);
     for (unsigned nth = 0; describe_device(tree, adapter, nth, &device); nth++) {
-        g_autofree char *class_folder = g_strconcat("sys/class/", device.class_name, NULL);
+        g_autofree char *class_folder = g_strconcat("sys/class/", device.class_name, nullptr);
 
         publish(tree, class_folder, device.folder, present);
         publish_device(tree, device.folder, device.number, present);
@@ -236,7 +236,7 @@ static void add_pci_device(struct tree *tree, const char *pci)
         {"modalias", "rdma_device:Nrxe"},
     };
     unsigned cpus = (unsigned)sysconf(_SC_NPROCESSORS_CONF);
-    g_autoptr(GString) mask = g_string_new(NULL);
+    g_autoptr(GString) mask = g_string_new(nullptr);
 
     for (size_t i = 0; i < G_N_ELEMENTS(fixed); i++)
         add_text(tree, pci, fixed[i][0], "%s", fixed[i][1]);
@@ -254,7 +254,7 @@ static void add_pci_device(struct tree *tree, const char *pci)
 static void add_port(struct tree *tree, const char *ibdev, uint32_t port)
 {
     g_autofree char *folder = g_strdup_printf("%s/ports/%u", ibdev, tree->emu->topology->ports[port].number);
-    g_autofree char *counters = g_build_filename(folder, "counters", NULL);
+    g_autofree char *counters = g_build_filename(folder, "counters", nullptr);
 
     add_attributes(tree, folder, port_attributes, port);
     add_attributes(tree, counters, counter_attributes, port);
@@ -301,8 +301,8 @@ static void add_netdev(struct tree *tree, const struct netdev *netdev)
 {
     const struct host_interface *interface = netdev->interface;
     g_autofree char *parent = interface ? pci_folder(interface->adapter) : g_strdup("sys/devices/virtual");
-    g_autofree char *folder = g_build_filename(parent, "net", netdev->name, NULL);
-    g_autoptr(GString) address = g_string_new(NULL);
+    g_autofree char *folder = g_build_filename(parent, "net", netdev->name, nullptr);
+    g_autoptr(GString) address = g_string_new(nullptr);
 
     for (unsigned i = 0; i < netdev->hardware_bytes; i++)
         g_string_append_printf(address, "%s%02x", i ? ":" : "", netdev->hardware[i]);
@@ -374,10 +374,10 @@ static void add_identity(struct tree *tree)
 /* So that a listing of /sys/class has ours beside the machine's. */
 static void link_other_classes(struct tree *tree)
 {
-    g_autoptr(GDir) classes = g_dir_open("/sys/class", 0, NULL);
+    g_autoptr(GDir) classes = g_dir_open("/sys/class", 0, nullptr);
 
     for (const char *name; classes && (name = g_dir_read_name(classes));) {
-        g_autofree char *real = g_strconcat("/sys/class/", name, NULL);
+        g_autofree char *real = g_strconcat("/sys/class/", name, nullptr);
 
         if (!g_str_has_prefix(name, "infiniband"))
             check(tree, symlinkat(real, tree->root, real + 1) == 0 || errno == EEXIST);

@@ -152,7 +152,7 @@ static int send_mad(struct umad_agent *agent, const ib_user_mad_t *header, const
     if (mad_class_is_smp(start->mad_hdr.mgmt_class) != agent->on_qp0)
         return -EINVAL;
     if (!header->timeout_ms && !(segmented && agent->agent.rmpp)) {
-        int error = mad_send(&agent->agent, &mad, NULL);
+        int error = mad_send(&agent->agent, &mad, nullptr);
         if (!error)
             umad_count_pending(agent->file->shared, &start->mad_hdr, -1);
         return error;
@@ -175,13 +175,13 @@ static int serve_send(struct umad_file *file, struct request *request)
 {
     const ib_user_mad_t *header = request_input(request, ib_user_mad_t);
     g_autoptr(GByteArray) staged = g_steal_pointer(&request->caller->state[SERVICE_UMAD]);
-    struct umad_packet start = {0};
+    struct umad_packet start = {};
 
     if (!header || header->length < sizeof(struct umad_hdr) ||
         header->length >
             (header->length > MAD_BYTES ? (staged ? staged->len : 0) : request->in_bytes - sizeof(*header)))
         return -EINVAL;
-    struct umad_agent *agent = header->agent_id < UMAD_AGENTS ? file->agents[header->agent_id] : NULL;
+    struct umad_agent *agent = header->agent_id < UMAD_AGENTS ? file->agents[header->agent_id] : nullptr;
     uint8_t *data = (uint8_t *)&start;
     if (header->length > MAD_BYTES)
         data = g_byte_array_remove_range(staged, 0, staged->len - header->length)->data;
@@ -216,7 +216,8 @@ static void on_caller_gone(struct service *service, struct caller *caller)
 static int fetch(struct umad_file *file, struct request *request)
 {
     const struct umad_fetch *part = request_input(request, struct umad_fetch);
-    GBytes *message = part ? g_hash_table_lookup(file->long_messages, GUINT_TO_POINTER(part->long_id)) : NULL;
+    GBytes *message =
+        part ? g_hash_table_lookup(file->long_messages, GUINT_TO_POINTER(part->long_id)) : nullptr;
     size_t bytes;
 
     if (!message || part->offset >= g_bytes_get_size(message))
@@ -287,7 +288,7 @@ static int add_agent(struct umad_file *file, const struct umad_registration *wan
 static int remove_agent(struct umad_file *file, const uint32_t *number)
 {
     struct umad_agent *agent =
-        number && *number < UMAD_AGENTS ? g_steal_pointer(&file->agents[*number]) : NULL;
+        number && *number < UMAD_AGENTS ? g_steal_pointer(&file->agents[*number]) : nullptr;
 
     if (!agent)
         return -EINVAL;
@@ -309,7 +310,7 @@ static void remove_agents(struct umad_file *file)
 
 static int64_t on_call(struct service *service, struct request *request)
 {
-    struct umad_file *file = request->file ? request->file->state : NULL;
+    struct umad_file *file = request->file ? request->file->state : nullptr;
 
     if (!file)
         return -EBADF;
@@ -351,7 +352,7 @@ static int on_open(struct service *service, struct request *request)
         return -ENOMEM;
     }
     file.shared = arena_at(&emu->arena, shared);
-    file.long_messages = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_bytes_unref);
+    file.long_messages = g_hash_table_new_full(nullptr, nullptr, nullptr, (GDestroyNotify)g_bytes_unref);
     struct umad_file *kept = request->file->state = g_memdup2(&file, sizeof(file));
     kept->link.data = kept;
     g_queue_push_tail_link(&umad->files, &kept->link);
@@ -425,7 +426,7 @@ struct umad_service *umad_service_new(struct emu *emu)
     *umad = (struct umad_service){emu,
                                   {on_open, on_call, on_release, on_caller_gone},
                                   {.port_changed = on_port_changed, .settle_counters = on_settle_counters},
-                                  .tally = tally ? arena_at(&emu->arena, tally) : NULL};
+                                  .tally = tally ? arena_at(&emu->arena, tally) : nullptr};
     service_register(emu, SERVICE_UMAD, &umad->service);
     fabric_observe(emu->fabric, &umad->observer);
     return umad;

@@ -19,7 +19,7 @@ static struct file *holder_of(const struct issm *issm, uint32_t port)
     for (GList *link = issm->files.head; link; link = link->next)
         if (GPOINTER_TO_UINT(((struct file *)link->data)->state) == port)
             return link->data;
-    return NULL;
+    return nullptr;
 }
 
 static void set_manager(struct emu *emu, uint32_t port, bool runs)

@@ -73,13 +73,13 @@ static bool check_fault(struct fault_handler *handler, const struct fault *fault
     g_ptr_array_add(names, OPEN_DEVICE);
     g_ptr_array_add(names, CREATE_CHANNEL);
     for (const struct command_row *row = commands; row < commands + UVERBS_OPS; row++)
-        if (row->name && !g_ptr_array_find_with_equal_func(names, row->name, g_str_equal, NULL))
+        if (row->name && !g_ptr_array_find_with_equal_func(names, row->name, g_str_equal, nullptr))
             g_ptr_array_add(names, (char *)row->name);
     cm_admit_fault(container_of(handler, struct uverbs, fault_handler)->emu->cm, fault->spec.word, names);
-    if (!fault->spec.word || g_ptr_array_find_with_equal_func(names, fault->spec.word, g_str_equal, NULL))
+    if (!fault->spec.word || g_ptr_array_find_with_equal_func(names, fault->spec.word, g_str_equal, nullptr))
         return true;
 
-    g_ptr_array_add(names, NULL);
+    g_ptr_array_add(names, nullptr);
     g_autofree char *list = g_strjoinv(", ", (char **)names->pdata);
     return input_error(error, "there is no control verb called '%s'; there are %s", fault->spec.word, list);
 }
@@ -87,9 +87,9 @@ static bool check_fault(struct fault_handler *handler, const struct fault *fault
 static int64_t on_call(struct service *service, struct request *request)
 {
     struct uverbs *uverbs = uverbs_of(service);
-    struct uverbs_file *file = request->file ? request->file->state : NULL;
+    struct uverbs_file *file = request->file ? request->file->state : nullptr;
     const struct command_row *row = &commands[request->op % UVERBS_OPS];
-    _Alignas(8) char in[UVERBS_CORE_MAX_BYTES] = {0};
+    alignas(8) char in[UVERBS_CORE_MAX_BYTES] = {};
 
     if (!row->handle)
         return -EOPNOTSUPP;
@@ -138,7 +138,7 @@ static int on_open(struct service *service, struct request *request)
 {
     const struct uverbs_open *open = request_input(request, struct uverbs_open);
     struct emu *emu = uverbs_of(service)->emu;
-    struct uverbs_file file = {0};
+    struct uverbs_file file = {};
 
     if (!open)
         return -EINVAL;

@@ -155,7 +155,7 @@ int uverbs_query_qp(struct command *command)
 int uverbs_destroy_qp(struct command *command)
 {
     const struct ib_uverbs_destroy_qp *in = command->in;
-    struct events_read events = {0};
+    struct events_read events = {};
     int error = hca_destroy_qp(command->context, in->qp_handle, &events);
 
     core_response(command, struct ib_uverbs_destroy_qp_resp)->events_reported = events.async;

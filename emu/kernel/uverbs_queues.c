@@ -6,7 +6,7 @@ static struct hca_channel *find_channel(const struct command *command, int32_t i
     const struct file *file = file_find(command->uverbs->emu, (uint32_t)id);
 
     return file && file->service == &command->uverbs->service ? ((struct uverbs_file *)file->state)->channel
-                                                              : NULL;
+                                                              : nullptr;
 }
 
 int uverbs_create_cq(struct command *command)
@@ -46,7 +46,7 @@ int uverbs_resize_cq(struct command *command)
 int uverbs_destroy_cq(struct command *command)
 {
     const struct ib_uverbs_destroy_cq *in = command->in;
-    struct events_read events = {0};
+    struct events_read events = {};
     int error = hca_destroy_cq(command->context, in->cq_handle, &events);
 
     *core_response(command, struct ib_uverbs_destroy_cq_resp) =
@@ -101,7 +101,7 @@ int uverbs_modify_srq(struct command *command)
 int uverbs_query_srq(struct command *command)
 {
     const struct ib_uverbs_query_srq *in = command->in;
-    struct ibv_srq_attr attr = {0};
+    struct ibv_srq_attr attr = {};
     int error = hca_query_srq(command->context, in->srq_handle, &attr);
 
     *core_response(command, struct ib_uverbs_query_srq_resp) =
@@ -112,7 +112,7 @@ int uverbs_query_srq(struct command *command)
 int uverbs_destroy_srq(struct command *command)
 {
     const struct ib_uverbs_destroy_srq *in = command->in;
-    struct events_read events = {0};
+    struct events_read events = {};
     int error = hca_destroy_srq(command->context, in->srq_handle, &events);
 
     core_response(command, struct ib_uverbs_destroy_srq_resp)->events_reported = events.async;

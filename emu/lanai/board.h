@@ -38,7 +38,7 @@ struct board {
     struct card *card;
     struct card_state *state;
     uint32_t host;
-    const struct firmware *firmware; /* NULL in reset. */
+    const struct firmware *firmware; /* nullptr in reset. */
     struct card_exits exits;
     struct card_timing timing;
 
@@ -52,7 +52,7 @@ struct board {
     bool says_stop;
 
     unsigned management_arrivals;
-    GList in_holders; /* Its data is NULL while it is not among them. */
+    GList in_holders; /* Its data is nullptr while it is not among them. */
     uint64_t holding_since_ns;
 
     struct timer publishing;
@@ -82,7 +82,7 @@ struct lanais {
 /* An open file. It outlives the file until its card has let the client go. */
 struct attachment {
     struct process *process;
-    struct board *board; /* NULL unless it is attached. */
+    struct board *board; /* nullptr unless it is attached. */
     unsigned client;
 };
 
@@ -137,7 +137,7 @@ void board_receive(struct board *board, struct card_run *run);
 
 /* firmware.c */
 
-/* Takes the descriptor of an image. Returns NULL, with `why`, if it is none. */
+/* Takes the descriptor of an image. Returns nullptr, with `why`, if it is none. */
 const struct firmware *firmware_find(struct lanais *lanais, int fd, char why[LANAI_TEXT_BYTES]);
 void firmware_free(void *firmware);
 

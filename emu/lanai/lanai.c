@@ -106,7 +106,7 @@ struct lanais *lanais_new(struct emu *emu, GError **error)
     if (!table) {
         (void)input_error(error, "there is no memory for %zu LANai cards", most_cards);
         g_free(lanais);
-        return NULL;
+        return nullptr;
     }
     arena_header(&emu->arena)->roots[ARENA_ROOT_LANAI] = table;
     lanais->emu = emu;
@@ -115,7 +115,7 @@ struct lanais *lanais_new(struct emu *emu, GError **error)
     lanais->boards = g_new(struct board, most_cards);
     lanais->firmwares = g_ptr_array_new_with_free_func(firmware_free);
     lanais->attachments = g_ptr_array_new();
-    lanais->processes = g_hash_table_new(NULL, NULL);
+    lanais->processes = g_hash_table_new(nullptr, nullptr);
     supervisor_init(lanais);
 
     bool built = true;
@@ -123,7 +123,7 @@ struct lanais *lanais_new(struct emu *emu, GError **error)
         built = add_plane(lanais, nic, error);
     if (!built || !add_cards(lanais, error)) {
         lanais_free(lanais);
-        return NULL;
+        return nullptr;
     }
     lanai_service_register(lanais);
     return lanais;

@@ -27,7 +27,7 @@ void board_note_management(struct board *board)
         g_queue_push_tail_link(&board->plane->holders, &board->in_holders);
     } else if (!holds && board->in_holders.data) {
         g_queue_unlink(&board->plane->holders, &board->in_holders);
-        board->in_holders.data = NULL;
+        board->in_holders.data = nullptr;
     }
 }
 

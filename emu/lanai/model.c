@@ -34,7 +34,7 @@ static const struct card_model models[] = {
 
 static bool parse_sram(const char *text, uint32_t *bytes, GError **error)
 {
-    char *unit = NULL;
+    char *unit = nullptr;
     uint64_t count = 0;
 
     if (g_str_has_prefix(text, "sram=") && g_ascii_isdigit(text[strlen("sram=")]))

@@ -47,7 +47,7 @@ static void recover_turn(struct board *board)
 {
     struct card_state *state = board->state;
     struct card_progress progress = card_progress(state);
-    struct card_run run = card_run(&board->lanais->site, board->card, NULL);
+    struct card_run run = card_run(&board->lanais->site, board->card, nullptr);
 
     roll_back(&board->lanais->emu->arena, state, progress.undo_bytes);
     roll_forward(&board->lanais->emu->arena, state, progress.published);

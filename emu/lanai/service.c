@@ -227,7 +227,7 @@ static int summon(struct lanais *lanais, uint32_t card)
 static int64_t on_call(struct service *service, struct request *request)
 {
     struct lanais *lanais = lanais_of(service);
-    struct attachment *attachment = request->file ? request->file->state : NULL;
+    struct attachment *attachment = request->file ? request->file->state : nullptr;
     const uint32_t *number = request_input(request, uint32_t);
 
     switch ((enum lanai_op)request->op) {

@@ -77,7 +77,7 @@ bool board_enter(struct board *board, struct card_run *run)
         if (!card_try_lock(&board->state->lock, BOARD_SUPERVISOR))
             return false;
     }
-    *run = card_run(&lanais->site, board->card, board->firmware ? board->firmware->mcp : NULL);
+    *run = card_run(&lanais->site, board->card, board->firmware ? board->firmware->mcp : nullptr);
     if (lanais->table->timed) {
         run->timing = &board->timing;
         board->timing.processor_ns = MAX(board->timing.processor_ns, clock_now_ns(clock_of(board)));
@@ -204,7 +204,7 @@ void supervisor_start_rounds(struct lanais *lanais)
 
 static void publish_until(struct board *board, uint64_t now_ns)
 {
-    struct card_run run = card_run(&board->lanais->site, board->card, NULL);
+    struct card_run run = card_run(&board->lanais->site, board->card, nullptr);
     struct unpublished *next;
 
     while ((next = g_queue_peek_head(&board->unpublished)) && next->due_ns <= now_ns) {
@@ -234,7 +234,7 @@ static void publish_later(struct card_run *run, const struct published_word *wor
                           uint64_t due_ns)
 {
     struct board *board = board_of(run);
-    struct unpublished entry = {due_ns, word ? *word : (struct published_word){0}, clients};
+    struct unpublished entry = {due_ns, word ? *word : (struct published_word){}, clients};
 
     g_queue_push_tail(&board->unpublished, g_memdup2(&entry, sizeof(entry)));
     if (!timer_running(&board->publishing))
@@ -243,7 +243,7 @@ static void publish_later(struct card_run *run, const struct published_word *wor
 
 static int memory_fd(const struct lanais *lanais, struct card_place place)
 {
-    const struct process *process = place.client ? attached_process(lanais, place.client->process) : NULL;
+    const struct process *process = place.client ? attached_process(lanais, place.client->process) : nullptr;
 
     return process ? process->memory_fd : -1;
 }

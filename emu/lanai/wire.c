@@ -155,7 +155,7 @@ bool lanais_receive(struct lanais *lanais, const struct trunk_frame *frame, cons
                     size_t length)
 {
     uint8_t copy[CARD_MAX_PACKET_BYTES + LANAI_MAX_ROUTE + CRC32_BYTES];
-    struct board *board = frame->card < lanais->table->count ? &lanais->boards[frame->card] : NULL;
+    struct board *board = frame->card < lanais->table->count ? &lanais->boards[frame->card] : nullptr;
 
     if (!board || !board_is_ours(board) || length > sizeof(copy) ||
         (on_ethernet(board) &&

@@ -26,12 +26,12 @@ const struct attachment *attachment(void)
 
         looked = true;
         if (folder && host && strlen(folder) < sizeof(self.folder)) {
-            self.host = (uint32_t)strtoul(host, NULL, 10);
+            self.host = (uint32_t)strtoul(host, nullptr, 10);
             snprintf(self.folder, sizeof(self.folder), "%s", folder);
             snprintf(self.tree, sizeof(self.tree), "%s/" RUN_TREE "%u", folder, self.host);
         }
     }
-    return self.folder[0] ? &self : NULL;
+    return self.folder[0] ? &self : nullptr;
 }
 
 static struct host_table *map_hosts(void)
@@ -43,11 +43,11 @@ static struct host_table *map_hosts(void)
     snprintf(path, sizeof(path), "%s/" RUN_HOST_TABLE, self.folder);
     int fd = (int)syscall(SYS_openat, AT_FDCWD, path, O_RDWR | O_CLOEXEC);
     if (fd < 0)
-        return NULL;
+        return nullptr;
     if (syscall(SYS_fstat, fd, &status) == 0)
-        table = mmap(NULL, (size_t)status.st_size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+        table = mmap(nullptr, (size_t)status.st_size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     syscall(SYS_close, fd);
-    return table != MAP_FAILED && self.host < table->host_count ? table : NULL;
+    return table != MAP_FAILED && self.host < table->host_count ? table : nullptr;
 }
 
 struct host_table *run_hosts(void)
@@ -103,17 +103,17 @@ static void after_fork(void)
     forget_marks();
 }
 
-__attribute__((constructor)) static void start(void)
+[[gnu::constructor]] static void start(void)
 {
     struct stat status;
 
     if (!attachment())
         return;
     own_pid = getpid();
-    pthread_atfork(NULL, NULL, after_fork);
+    pthread_atfork(nullptr, nullptr, after_fork);
     /* As on a terminal: otherwise the last lines of a command that is stopped would die in its buffer. */
     if (syscall(SYS_fstat, STDOUT_FILENO, &status) == 0 && status.st_mode == LINE_PIPE_MODE)
-        setvbuf(stdout, NULL, _IOLBF, 0);
+        setvbuf(stdout, nullptr, _IOLBF, 0);
 }
 
 /* For a program whose ASAN_OPTIONS were replaced inside the run. */

@@ -6,7 +6,7 @@
 
 static int (*const openers[DEVICE_KINDS + 1])(unsigned index, int flags) = {
     [DEVICE_UMAD] = umad_open,    [DEVICE_ISSM] = issm_open, [DEVICE_UVERBS] = uverbs_open,
-    [DEVICE_RDMA_CM] = ucma_open, [DEVICE_KINDS] = NULL,
+    [DEVICE_RDMA_CM] = ucma_open, [DEVICE_KINDS] = nullptr,
 };
 
 static int open_device(dev_t number, int flags)
@@ -20,7 +20,7 @@ static int open_device(dev_t number, int flags)
     return fd;
 }
 
-__attribute__((visibility("default"))) const struct guest_core fauxband_core = {
+[[gnu::visibility("default")]] const struct guest_core fauxband_core = {
     .fd_table = guest_fd_table,
     .fd_end = &guest_fd_end,
     .fd_install = guest_fd_install,

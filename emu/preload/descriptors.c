@@ -9,7 +9,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-_Noreturn void __chk_fail(void);
+[[noreturn]] void __chk_fail(void);
 
 enum {
     MARKED_FDS = 1 << 16
@@ -40,7 +40,7 @@ void forget_marks(void)
             marks[fd] = MARK_NONE;
 }
 
-__attribute__((destructor)) static void tally_open_connections(void)
+[[gnu::destructor]] static void tally_open_connections(void)
 {
     for (int fd = 0; fd < marks_end; fd++)
         if (marks[fd] == MARK_TCP_TO_HOST)

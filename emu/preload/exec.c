@@ -27,7 +27,7 @@ struct launch {
 
 static const char *value_of(const char *entry, const char *prefix)
 {
-    return strncmp(entry, prefix, strlen(prefix)) == 0 ? entry + strlen(prefix) : NULL;
+    return strncmp(entry, prefix, strlen(prefix)) == 0 ? entry + strlen(prefix) : nullptr;
 }
 
 static const char *find_value(char *const *environment, const char *prefix)
@@ -35,7 +35,7 @@ static const char *find_value(char *const *environment, const char *prefix)
     for (; environment && *environment; environment++)
         if (value_of(*environment, prefix))
             return value_of(*environment, prefix);
-    return NULL;
+    return nullptr;
 }
 
 static size_t count_words(char *const *words)
@@ -75,7 +75,7 @@ static int launch_on_host(const struct launch *launch, char *const *environment)
         completed[count++] = run;
     if (!find_value(environment, ENV_HOST "="))
         completed[count++] = host;
-    completed[count] = NULL;
+    completed[count] = nullptr;
     return launch->start(launch, completed);
 }
 
@@ -125,7 +125,7 @@ EXPORT int fexecve(int fd, char *const argv[], char *const environment[])
     return execveat(fd, "", argv, environment, AT_EMPTY_PATH);
 }
 
-static int exec_list(__typeof__(execve) *exec, const char *file, const char *first, va_list *rest,
+static int exec_list(typeof(execve) *exec, const char *file, const char *first, va_list *rest,
                      bool environment_follows)
 {
     va_list counting;

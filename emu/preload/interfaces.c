@@ -53,7 +53,7 @@ EXPORT char *if_indextoname(unsigned index, char name[IF_NAMESIZE])
     if (find_index(index, &netdev))
         return memcpy(name, netdev.name, IF_NAMESIZE);
     errno = ENXIO;
-    return NULL;
+    return nullptr;
 }
 
 /* Allocated as libc's if_freenameindex expects. */
@@ -111,7 +111,7 @@ EXPORT int getifaddrs(struct ifaddrs **list)
         find_index(LOOPBACK_IFINDEX + i, &listed[i].netdev);
         fill_listed(&listed[i]);
         listed[i].link_entry.ifa_next = i + 1 < count ? &listed[i + 1].link_entry : &listed[0].ip_entry;
-        listed[i].ip_entry.ifa_next = i + 1 < count ? &listed[i + 1].ip_entry : NULL;
+        listed[i].ip_entry.ifa_next = i + 1 < count ? &listed[i + 1].ip_entry : nullptr;
     }
     *list = &listed[0].link_entry;
     return 0;
@@ -125,7 +125,7 @@ static int list_addresses(struct ifconf *list)
     if (list->ifc_req && (size_t)list->ifc_len / sizeof(struct ifreq) < count)
         count = (unsigned)((size_t)list->ifc_len / sizeof(struct ifreq));
     for (unsigned i = 0; list->ifc_req && i < count && find_index(LOOPBACK_IFINDEX + i, &netdev); i++) {
-        list->ifc_req[i] = (struct ifreq){0};
+        list->ifc_req[i] = (struct ifreq){};
         memcpy(list->ifc_req[i].ifr_name, netdev.name, IFNAMSIZ);
         put_ipv4(&list->ifc_req[i].ifr_addr, netdev.address);
     }

@@ -9,7 +9,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-_Noreturn void __chk_fail(void);
+[[noreturn]] void __chk_fail(void);
 
 static const char *name_of(const struct host_interface *interface)
 {
@@ -19,17 +19,17 @@ static const char *name_of(const struct host_interface *interface)
 static const struct host_interface *find_name(const char *name)
 {
     /* Dumps do have adapters that call their host so. */
-    const struct host_table *table = name && strcasecmp(name, "localhost") != 0 ? run_hosts() : NULL;
+    const struct host_table *table = name && strcasecmp(name, "localhost") != 0 ? run_hosts() : nullptr;
 
     for (uint32_t host = 0; table && host < table->host_count; host++)
         if (strcasecmp(name, table->hosts[host].name) == 0)
             return host_interface(table, host, 0);
-    return NULL;
+    return nullptr;
 }
 
 static const struct host_interface *find_address(const union socket_address *address)
 {
-    return run_hosts() ? host_interface_by_address(run_hosts(), address_ipv4(address)) : NULL;
+    return run_hosts() ? host_interface_by_address(run_hosts(), address_ipv4(address)) : nullptr;
 }
 
 EXPORT int uname(struct utsname *names)
@@ -73,8 +73,8 @@ EXPORT int getaddrinfo(const char *name, const char *service, const struct addri
                        struct addrinfo **list)
 {
     const struct host_interface *interface =
-        hints && hints->ai_flags & AI_NUMERICHOST ? NULL : find_name(name);
-    struct addrinfo numeric = hints ? *hints : (struct addrinfo){0};
+        hints && hints->ai_flags & AI_NUMERICHOST ? nullptr : find_name(name);
+    struct addrinfo numeric = hints ? *hints : (struct addrinfo){};
     char text[INET_ADDRSTRLEN];
 
     if (!interface)
@@ -83,7 +83,7 @@ EXPORT int getaddrinfo(const char *name, const char *service, const struct addri
     numeric.ai_flags = (numeric.ai_flags & ~AI_ADDRCONFIG) | AI_NUMERICHOST;
     inet_ntop(AF_INET, &(uint32_t){htonl(interface->address)}, text, sizeof(text));
     int error = REAL(getaddrinfo)(text, service, &numeric, list);
-    char *canonical = !error && (*list)->ai_canonname ? strdup(name_of(interface)) : NULL;
+    char *canonical = !error && (*list)->ai_canonname ? strdup(name_of(interface)) : nullptr;
     if (canonical) {
         free((*list)->ai_canonname);
         (*list)->ai_canonname = canonical;
@@ -97,13 +97,13 @@ EXPORT int getnameinfo(const struct sockaddr *given, socklen_t bytes, char *name
     union socket_address address;
     bool wants_name = name && name_room && !(flags & NI_NUMERICHOST);
     const struct host_interface *interface =
-        wants_name && address_load(&address, given, bytes) ? find_address(&address) : NULL;
+        wants_name && address_load(&address, given, bytes) ? find_address(&address) : nullptr;
 
     if (!interface)
         return REAL(getnameinfo)(given, bytes, name, name_room, service, service_room, flags);
     if ((socklen_t)snprintf(name, name_room, "%s", name_of(interface)) >= name_room)
         return EAI_OVERFLOW;
-    return service ? REAL(getnameinfo)(given, bytes, NULL, 0, service, service_room, flags & ~NI_NAMEREQD)
+    return service ? REAL(getnameinfo)(given, bytes, nullptr, 0, service, service_room, flags & ~NI_NAMEREQD)
                    : 0;
 }
 
@@ -136,10 +136,10 @@ static struct hostent *static_entry(const struct host_interface *interface)
 static int buffered_entry(const struct host_interface *interface, struct hostent *entry, char *buffer,
                           size_t room, struct hostent **result, int *error)
 {
-    size_t padding = -(uintptr_t)buffer % _Alignof(struct entry_storage);
+    size_t padding = -(uintptr_t)buffer % alignof(struct entry_storage);
     bool fits = room >= padding + sizeof(struct entry_storage);
 
-    *result = fits ? fill_entry(interface, entry, (void *)(buffer + padding)) : NULL;
+    *result = fits ? fill_entry(interface, entry, (void *)(buffer + padding)) : nullptr;
     *error = fits ? NETDB_SUCCESS : NETDB_INTERNAL;
     return fits ? 0 : (errno = ERANGE);
 }
@@ -151,7 +151,7 @@ EXPORT struct hostent *gethostbyname2(const char *name, int family)
     if (!interface)
         return REAL(gethostbyname2)(name, family);
     h_errno = family == AF_INET ? NETDB_SUCCESS : NO_DATA;
-    return family == AF_INET ? static_entry(interface) : NULL;
+    return family == AF_INET ? static_entry(interface) : nullptr;
 }
 
 EXPORT struct hostent *gethostbyname(const char *name)
@@ -168,7 +168,7 @@ EXPORT int gethostbyname2_r(const char *name, int family, struct hostent *entry,
         return REAL(gethostbyname2_r)(name, family, entry, buffer, room, result, error);
     if (family == AF_INET)
         return buffered_entry(interface, entry, buffer, room, result, error);
-    *result = NULL;
+    *result = nullptr;
     *error = NO_DATA;
     return 0;
 }
@@ -184,7 +184,7 @@ static const struct host_interface *find_raw_address(const void *raw, socklen_t 
     union socket_address address = {.v4.sin_family = AF_INET};
 
     if (family != AF_INET || bytes != sizeof(address.v4.sin_addr))
-        return NULL;
+        return nullptr;
     memcpy(&address.v4.sin_addr, raw, bytes);
     return find_address(&address);
 }

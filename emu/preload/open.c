@@ -110,7 +110,7 @@ static FILE *open_stream_in_tree(const char *path, const char *mode)
 {
     int access_mode = strchr(mode, '+') ? O_RDWR : mode[0] == 'r' ? O_RDONLY : O_WRONLY | O_CREAT;
     int fd = open_at(AT_FDCWD, path, access_mode | (strchr(mode, 'e') ? O_CLOEXEC : 0), 0);
-    FILE *stream = fd < 0 ? NULL : fdopen(fd, mode);
+    FILE *stream = fd < 0 ? nullptr : fdopen(fd, mode);
 
     if (!stream && fd >= 0)
         close(fd);

@@ -15,7 +15,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-_Noreturn void __chk_fail(void);
+[[noreturn]] void __chk_fail(void);
 
 /* Each is ours with all that lies below it. A final * stands for the rest of a name. */
 static const char *const our_paths[] = {
@@ -77,7 +77,7 @@ static bool have_tree(void)
         int saved_errno = errno;
 
         built = syscall(SYS_faccessat, AT_FDCWD, attachment()->tree, F_OK) == 0 ||
-                call_server(SERVICE_SYSFS, SYSFS_BUILD, NULL, 0) == 0;
+                call_server(SERVICE_SYSFS, SYSFS_BUILD, nullptr, 0) == 0;
         errno = saved_errno;
     }
     return built;

@@ -12,14 +12,14 @@
 #include <errno.h>
 #include <sys/socket.h>
 
-_Static_assert(sizeof(long) == 8, "each *64 function is taken for an alias of the plain one");
+static_assert(sizeof(long) == 8, "each *64 function is taken for an alias of the plain one");
 
-#define EXPORT __attribute__((visibility("default")))
-#define EXPORT_ALIAS(other, name) EXPORT extern __typeof__(name) alias_##other __asm__(#other) ALIAS_OF(name)
-#if __has_attribute(copy)
-#define ALIAS_OF(name) __attribute__((alias(#name), copy(name)))
+#define EXPORT [[gnu::visibility("default")]]
+#define EXPORT_ALIAS(other, name) EXPORT ALIAS_OF(name) extern typeof(name) alias_##other __asm__(#other)
+#if __has_c_attribute(gnu::copy)
+#define ALIAS_OF(name) [[gnu::alias(#name), gnu::copy(name)]]
 #else
-#define ALIAS_OF(name) __attribute__((alias(#name)))
+#define ALIAS_OF(name) [[gnu::alias(#name)]]
 #endif
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
@@ -37,7 +37,7 @@ static inline void *next_symbol(void *_Atomic *cache, const char *name)
 #define REAL(name)                                                                                           \
     ({                                                                                                       \
         static void *_Atomic cache;                                                                          \
-        (__typeof__(name) *)next_symbol(&cache, #name);                                                      \
+        (typeof(name) *)next_symbol(&cache, #name);                                                          \
     })
 
 /* From a result or negative errno to libc's convention. */
@@ -61,12 +61,12 @@ struct attachment {
     uint32_t host;
 };
 
-/* Each is NULL outside a run, and keeps errno. */
+/* Each is nullptr outside a run, and keeps errno. */
 const struct attachment *attachment(void);
 struct host_table *run_hosts(void);
 const struct guest_core *load_core(void);
 
-/* NULL until load_core() has succeeded. */
+/* nullptr until load_core() has succeeded. */
 extern const struct guest_core *_Atomic core;
 
 /* Returns the service's result, or a negative errno. */
@@ -81,7 +81,7 @@ static inline struct guest_file *device_file(int fd)
 {
     const struct guest_core *loaded = core;
 
-    return loaded && (unsigned)fd < *loaded->fd_end ? loaded->fd_table[fd] : NULL;
+    return loaded && (unsigned)fd < *loaded->fd_end ? loaded->fd_table[fd] : nullptr;
 }
 
 /* Hints only: stdio closes descriptors unseen, so whoever acts on a mark checks the descriptor first. */
@@ -101,7 +101,7 @@ static inline struct netlink_socket *netlink_at(int fd)
 {
     struct guest_file *file = device_file(fd);
 
-    return file && !file->id ? (struct netlink_socket *)file : NULL;
+    return file && !file->id ? (struct netlink_socket *)file : nullptr;
 }
 
 /* For bind, with `ours`, and for connect. */

@@ -12,9 +12,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* Enough for the program headers and the notes that linkers put behind them. */
+/* Enough for the program headers, or for a segment of notes. */
 enum {
-    HEAD_BYTES = 2048
+    BUFFER_BYTES = 2048
 };
 
 static bool find_on_path(const char *name, char path[PATH_MAX])
@@ -32,18 +32,28 @@ static bool find_on_path(const char *name, char path[PATH_MAX])
     }
 }
 
-static size_t read_head(const char *path, char head[HEAD_BYTES])
+/* Returns how many bytes it read, which leaves the last of the buffer alone. */
+static size_t read_at(const char *path, uint64_t offset, char buffer[BUFFER_BYTES])
 {
     int fd = (int)syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
 
     if (fd < 0)
         return 0;
-    long bytes = syscall(SYS_read, fd, head, HEAD_BYTES - 1);
+    long bytes = syscall(SYS_pread64, fd, buffer, BUFFER_BYTES - 1, offset);
     syscall(SYS_close, fd);
     return bytes < 0 ? 0 : (size_t)bytes;
 }
 
-static bool is_static(const char *head, size_t bytes)
+static bool has_core_note(const char *path, const Elf64_Phdr *segment)
+{
+    char notes[BUFFER_BYTES];
+    size_t bytes = read_at(path, segment->p_offset, notes);
+
+    return memmem(notes, bytes < segment->p_filesz ? bytes : segment->p_filesz, CORE_NOTE, sizeof(CORE_NOTE));
+}
+
+/* A static program that has our core linked in needs no preload. */
+static bool is_static_without_core(const char *path, const char *head, size_t bytes)
 {
     Elf64_Ehdr header;
     Elf64_Phdr segment;
@@ -53,7 +63,7 @@ static bool is_static(const char *head, size_t bytes)
         return false;
     for (size_t i = 0; i < header.e_phnum; i++) {
         memcpy(&segment, head + header.e_phoff + i * sizeof(segment), sizeof(segment));
-        if (segment.p_type == PT_INTERP)
+        if (segment.p_type == PT_INTERP || (segment.p_type == PT_NOTE && has_core_note(path, &segment)))
             return false;
     }
     return true;
@@ -68,32 +78,31 @@ static bool is_loader(const char *path)
            strstr(path, "/valgrind/");
 }
 
-/* Why the preload cannot enter it, or NULL. */
+/* Why the preload cannot enter it, or nullptr. */
 static const char *obstacle(const char *path, bool is_interpreter)
 {
-    char head[HEAD_BYTES] = "";
+    char head[BUFFER_BYTES] = "";
     struct stat status;
 
     if (syscall(SYS_newfstatat, AT_FDCWD, path, &status, 0) != 0 || !S_ISREG(status.st_mode))
-        return NULL;
-    size_t bytes = read_head(path, head);
+        return nullptr;
+    size_t bytes = read_at(path, 0, head);
     if (strncmp(head, "#!", 2) == 0 && !is_interpreter) {
         char *interpreter = head + 2 + strspn(head + 2, " \t");
 
         interpreter[strcspn(interpreter, " \t\n")] = '\0';
-        return obstacle(interpreter, true) ? "has a static or setuid interpreter" : NULL;
+        return obstacle(interpreter, true) ? "has a static or setuid interpreter" : nullptr;
     }
     if (bytes && memcmp(head, ELFMAG, SELFMAG) != 0)
-        return NULL;
+        return nullptr;
     if (status.st_mode & S_ISUID && status.st_uid != getuid())
         return "is setuid";
     if (status.st_mode & S_ISGID && status.st_gid != getgid())
         return "is setgid";
     if (bytes && head[EI_CLASS] != ELFCLASS64)
         return "is not a 64-bit program";
-    if (!is_static(head, bytes) || !bytes || is_loader(path) ||
-        memmem(head, bytes, CORE_NOTE, sizeof(CORE_NOTE)))
-        return NULL;
+    if (!bytes || is_loader(path) || !is_static_without_core(path, head, bytes))
+        return nullptr;
     return "is linked statically";
 }
 

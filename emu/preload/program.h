@@ -1,8 +1,6 @@
 /* Programs that the preload cannot enter. The fauxband command uses this too. It is safe after vfork. */
 #pragma once
 
-#include <stdbool.h>
-
 /* Where libc looks for a program when PATH is unset. */
 #define DEFAULT_PATH "/bin:/usr/bin"
 /* ASan otherwise insists on being the first library. */

@@ -10,7 +10,7 @@
 #include <poll.h>
 #include <unistd.h>
 
-_Noreturn void __chk_fail(void);
+[[noreturn]] void __chk_fail(void);
 
 enum {
     /* The loopback answers a SYN at once, unless the listener's queue is full or the machine very busy. */
@@ -65,7 +65,7 @@ static int connect_to(int fd, const union socket_address *address)
 
 static bool local_address(int fd, union socket_address *address)
 {
-    *address = (union socket_address){0};
+    *address = (union socket_address){};
     return REAL(getsockname)(fd, &address->any, &(socklen_t){sizeof(*address)}) == 0 &&
            (address->any.sa_family == AF_INET || address->any.sa_family == AF_INET6);
 }
@@ -123,7 +123,7 @@ EXPORT int listen(int fd, int backlog)
         return -1;
     /* No other command could know such a port: it is a library talking to itself, as DAPL does. */
     if (!address_is_localhost(&address))
-        call_server(SERVICE_NET, NET_LISTENING, NULL, 0);
+        call_server(SERVICE_NET, NET_LISTENING, nullptr, 0);
     return 0;
 }
 
@@ -199,7 +199,7 @@ static int connect_by_tunnel(int fd, const union socket_address *list, unsigned 
                                         ntohs(list[i].v4.sin_port)};
 
         while ((result = call_server(SERVICE_NET, NET_TUNNEL, &ends, sizeof(ends))) == -EAGAIN)
-            poll(NULL, 0, TUNNEL_POLL_MS);
+            poll(nullptr, 0, TUNNEL_POLL_MS);
         if (result == 0)
             return connect_to(fd, &list[i]);
     }
@@ -279,7 +279,7 @@ EXPORT int connect(int fd, __CONST_SOCKADDR_ARG given, socklen_t bytes)
 
 void tally_tcp(int fd)
 {
-    struct tcp_info info = {0};
+    struct tcp_info info = {};
 
     /* The SYN counts as a byte. */
     if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof(info)}) == 0 &&
@@ -368,7 +368,7 @@ EXPORT ssize_t recvfrom(int fd, void *data, size_t data_room, int flags, __SOCKA
     socklen_t room = address.__sockaddr__ && bytes ? *bytes : 0;
 
     return conceal(fd, REAL(recvfrom)(fd, data, data_room, flags, address, bytes), address.__sockaddr__, room,
-                   room ? bytes : NULL);
+                   room ? bytes : nullptr);
 }
 
 EXPORT ssize_t __recvfrom_chk(int fd, void *data, size_t data_room, size_t real_room, int flags,

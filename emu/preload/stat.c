@@ -8,7 +8,7 @@
 /* The device that the file stands for, or 0. */
 static dev_t device_behind(int at, const char *path, mode_t mode, dev_t file_system, uint64_t size)
 {
-    struct guest_file *file = !path || !path[0] ? device_file(at) : NULL;
+    struct guest_file *file = !path || !path[0] ? device_file(at) : nullptr;
 
     if (file)
         return file->device;

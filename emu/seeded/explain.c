@@ -44,14 +44,15 @@ static const struct guest_process *add_thread(GString *text, const struct seeded
 /* As "file+0x1234", which addr2line takes, or else the bare address. */
 static void add_address(GString *text, const struct guest_process *process, uint64_t address)
 {
-    g_autofree char *path = g_strdup_printf("/proc/%d/maps", process->real_pid), *maps = NULL;
-    g_auto(GStrv) lines = g_strsplit(g_file_get_contents(path, &maps, NULL, NULL) ? maps : "", "\n", -1);
+    g_autofree char *path = g_strdup_printf("/proc/%d/maps", process->real_pid), *maps = nullptr;
+    g_auto(GStrv) lines =
+        g_strsplit(g_file_get_contents(path, &maps, nullptr, nullptr) ? maps : "", "\n", -1);
     const char *file = "";
     uint64_t base = 0;
 
     for (char **line = lines; *line && **line; line++) {
         char *end;
-        uint64_t first = g_ascii_strtoull(*line, &end, 16), last = g_ascii_strtoull(end + 1, NULL, 16) - 1;
+        uint64_t first = g_ascii_strtoull(*line, &end, 16), last = g_ascii_strtoull(end + 1, nullptr, 16) - 1;
         const char *name = strrchr(*line, '/');
         if (name && strcmp(name + 1, file) != 0) {
             file = name + 1;
@@ -68,7 +69,7 @@ static void add_address(GString *text, const struct guest_process *process, uint
 static void add_descriptor(GString *text, const struct guest_thread *thread)
 {
     g_autofree char *path = g_strdup_printf("/proc/%d/fd/%d", thread->real_tid, (int)thread->detail);
-    g_autofree char *target = g_file_read_link(path, NULL);
+    g_autofree char *target = g_file_read_link(path, nullptr);
 
     g_string_append_printf(text, " on descriptor %d", (int)thread->detail);
     if (!target)
@@ -135,7 +136,7 @@ static void add_refusal(GString *text, const struct seeded *seeded)
 char *seeded_explain(const struct seeded *seeded)
 {
     const struct world *world = seeded->world;
-    GString *text = g_string_new(NULL);
+    GString *text = g_string_new(nullptr);
 
     switch (world->verdict) {
     case WORLD_REFUSED:
@@ -192,7 +193,7 @@ char *seeded_explain_departure(const struct seeded *seeded)
 char *seeded_list_processes(const struct seeded *seeded)
 {
     const struct world *world = seeded->world;
-    GString *text = g_string_new(NULL);
+    GString *text = g_string_new(nullptr);
 
     for (uint32_t slot = 1; slot < world->process_end; slot++) {
         const struct guest_process *process = &world->processes[slot];

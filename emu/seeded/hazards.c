@@ -77,7 +77,7 @@ uint64_t seeded_dma_delay_ns(struct seeded *seeded, uint32_t host)
 
     if (!seeded)
         return 0;
-    const struct fault *fault = faults_strike(seeded->emu->faults, FAULT_LATE_DMA, host, NULL);
+    const struct fault *fault = faults_strike(seeded->emu->faults, FAULT_LATE_DMA, host, nullptr);
     return rng_below(&seeded->dma_delays, fault ? fault->spec.delay_ns : USUAL_SPREAD_NS);
 }
 

@@ -44,7 +44,7 @@ static void stay_on_this_processor(void)
     CPU_SET(sched_getcpu(), &here);
     sched_setaffinity(0, sizeof(here), &here);
     /* A thread that is woken need not push aside the one that is about to sleep. */
-    sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
+    sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){});
 }
 
 static uint64_t device_of(int folder, const char *path)
@@ -69,10 +69,10 @@ bool launch_prepare(struct seeded *seeded, GError **error)
 {
     struct world *world = seeded->world;
     const char *folder = seeded->emu->options.folder;
-    g_autofree char *runtime = g_build_filename(folder, SEEDED_RUNTIME, NULL);
-    g_autofree char *socket = g_build_filename(folder, RUN_SOCKET, NULL);
-    g_autofree char *shm = g_build_filename(folder, "shm", NULL),
-                    *tmp = g_build_filename(folder, "tmp", NULL);
+    g_autofree char *runtime = g_build_filename(folder, SEEDED_RUNTIME, nullptr);
+    g_autofree char *socket = g_build_filename(folder, RUN_SOCKET, nullptr);
+    g_autofree char *shm = g_build_filename(folder, "shm", nullptr),
+                    *tmp = g_build_filename(folder, "tmp", nullptr);
     struct stat status;
 
     if (g_getenv(ENV_SEEDED))
@@ -124,7 +124,7 @@ pid_t seeded_fork(struct seeded *seeded, uint32_t host, const char *program)
 static char **append_item(char **environment, const struct setting *setting)
 {
     const char *old = g_environ_getenv(environment, setting->name);
-    g_autofree char *list = g_strconcat(old ? old : "", old ? ":" : "", setting->item, NULL);
+    g_autofree char *list = g_strconcat(old ? old : "", old ? ":" : "", setting->item, nullptr);
 
     return g_environ_setenv(environment, setting->name, list, true);
 }

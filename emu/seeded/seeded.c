@@ -44,17 +44,17 @@ static uint64_t wall_now_ns(void)
 
 static struct world *create_world(const char *folder, GError **error)
 {
-    g_autofree char *path = g_build_filename(folder, WORLD_FILE, NULL);
+    g_autofree char *path = g_build_filename(folder, WORLD_FILE, nullptr);
     int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     void *world = fd < 0 || memory_file_resize(fd, sizeof(struct world))
                       ? MAP_FAILED
-                      : mmap(NULL, sizeof(struct world), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+                      : mmap(nullptr, sizeof(struct world), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 
     if (world == MAP_FAILED)
         (void)input_error(error, "cannot make %s: %s", path, g_strerror(errno));
     if (fd >= 0)
         close(fd);
-    return world == MAP_FAILED ? NULL : world;
+    return world == MAP_FAILED ? nullptr : world;
 }
 
 static void on_packet_sent(struct fabric_observer *observer, uint32_t port, const struct packet *packet)
@@ -101,7 +101,7 @@ static void begin_world(struct world *world, const struct emu *emu, const struct
     world->refused_call = -1;
     world->run_id = (uint64_t)g_random_int() << 32 | g_random_int();
     /* File systems keep coarse time. */
-    world->real_start_s = time(NULL) - 1;
+    world->real_start_s = time(nullptr) - 1;
     world->compute_limit_ns = options->compute_limit_ns;
     world->last_pid = LOWEST_PID + (pid_t)rng_below(&world->entropy, PID_CHOICES);
     world->thread_end = world->process_end = 1;
@@ -116,7 +116,7 @@ struct seeded *seeded_new(struct emu *emu, const struct seeded_options *options,
     struct world *world = create_world(emu->options.folder, error);
 
     if (!world)
-        return NULL;
+        return nullptr;
     struct seeded *seeded = g_new(struct seeded, 1);
     *seeded = (struct seeded){.emu = emu,
                               .world = world,
@@ -127,7 +127,7 @@ struct seeded *seeded_new(struct emu *emu, const struct seeded_options *options,
     begin_world(world, emu, options);
     if (!launch_prepare(seeded, error)) {
         seeded_free(seeded);
-        return NULL;
+        return nullptr;
     }
     fabric_observe(emu->fabric, &seeded->observer);
     hazards_init(seeded);
@@ -335,7 +335,7 @@ bool seeded_signal(struct seeded *seeded, uint32_t host, int number)
         struct guest_process *process = &world->processes[slot];
         if (process->state == PROCESS_FREE || (host != EVERY_HOST && process->host != host))
             continue;
-        world_signal(world, process, NULL, number, (struct signal_details){SI_USER});
+        world_signal(world, process, nullptr, number, (struct signal_details){SI_USER});
         any = true;
     }
     return any;

@@ -14,7 +14,7 @@ struct seeded_options {
     uint64_t compute_limit_ns;    /* Of processor time between two calls. */
     uint64_t timeout_ns;          /* By the wall clock; 0 for none. */
     uint64_t pause_ns;            /* When to report SEEDED_PAUSED; 0 for never. */
-    const struct trail *expected; /* Or NULL. */
+    const struct trail *expected; /* Or nullptr. */
 };
 
 enum seeded_state {
@@ -53,27 +53,28 @@ int seeded_open_input(struct seeded *seeded);
 bool seeded_signal(struct seeded *seeded, uint32_t host, int number);
 
 /* A model has changed memory that the host's guests may be watching, and they notice within that time. In a
- * live run `seeded` is NULL. */
+ * live run `seeded` is nullptr. */
 void seeded_touch(struct seeded *seeded, uint32_t host, uint64_t within_ns);
 
-/* As FUTEX_WAKE on a word of the arena, for the host's guests. In a live run `seeded` is NULL. */
+/* As FUTEX_WAKE on a word of the arena, for the host's guests. In a live run `seeded` is nullptr. */
 void seeded_wake_futex(struct seeded *seeded, uint32_t host, const void *word);
 
-/* A model has made a descriptor ready. In a live run `seeded` is NULL. */
+/* A model has made a descriptor ready. In a live run `seeded` is nullptr. */
 void seeded_notify(struct seeded *seeded);
 
 /* A cheaper way to copy a packet's payload. Returns false if peer_copy() has to do it. */
 bool seeded_copy(struct seeded *seeded, int memory_fd, enum copy_mode mode, const struct spans *local,
                  const struct spans *remote, size_t bytes);
 
-/* The kernel's number for an inode that a guest names. In a live run `seeded` is NULL, and the two are one.
+/* The kernel's number for an inode that a guest names. In a live run `seeded` is nullptr, and the two are
+ * one.
  */
 uint64_t seeded_real_inode(const struct seeded *seeded, uint64_t number);
 
 /* How much later than usual the host's adapter fetches the work that was just posted. 0 in a live run. */
 uint64_t seeded_dma_delay_ns(struct seeded *seeded, uint32_t host);
 
-/* A LANai card sends this, which goes into the digest. In a live run `seeded` is NULL. */
+/* A LANai card sends this, which goes into the digest. In a live run `seeded` is nullptr. */
 void seeded_note_frame(struct seeded *seeded, uint32_t port, const void *bytes, size_t length,
                        bool management);
 

@@ -35,7 +35,7 @@ static void on_fault(int number)
     else if (cpuid_is_trapped)
         trap_cpuid(false);
     else
-        sigaction(SIGSEGV, &usual_action, NULL);
+        sigaction(SIGSEGV, &usual_action, nullptr);
 }
 
 void traps_set(void)
@@ -57,7 +57,7 @@ void traps_lift(void)
         return;
     trap_counter(false);
     trap_cpuid(false);
-    sigaction(SIGSEGV, &usual_action, NULL);
+    sigaction(SIGSEGV, &usual_action, nullptr);
     is_handling = false;
 }
 #else

@@ -68,7 +68,7 @@ static int64_t greet(struct connection *connection, struct request *request)
     uint64_t lane = server->emu->options.seeded
                         ? 0
                         : arena_alloc(&server->emu->arena, ARENA_WRITABLE, sizeof(struct lane));
-    connection->lane = lane ? arena_at(&server->emu->arena, lane) : NULL;
+    connection->lane = lane ? arena_at(&server->emu->arena, lane) : nullptr;
     memcpy(request->out, &lane, sizeof(lane));
     request->out_bytes = sizeof(lane);
     return process->id;
@@ -104,7 +104,7 @@ static int64_t dispatch(struct connection *connection, const struct call_header 
     if (header->service == SERVICE_CORE)
         return header->op == CORE_MEMORY ? accept_memory(server, request) : -EPROTO;
 
-    struct service *service = header->service < SERVICE_COUNT ? server->services[header->service] : NULL;
+    struct service *service = header->service < SERVICE_COUNT ? server->services[header->service] : nullptr;
     if (!service)
         return -ENODEV;
     if (header->op == OP_OPEN)
@@ -210,7 +210,7 @@ static void on_call(uv_poll_t *poll, int status, int events)
 void connections_accept(uv_poll_t *poll, int status, int events)
 {
     struct watch *listener = container_of(poll, struct watch, poll);
-    int fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    int fd = accept4(listener->fd, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK);
 
     if (fd < 0)
         return;

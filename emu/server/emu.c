@@ -69,7 +69,7 @@ struct emu *emu_new(const struct topology *topology, const struct emu_options *o
         (void)input_error(error, "cannot map the shared memory (%" PRIu64 " GiB of address space): %s",
                           ARENA_BYTES >> 30, memory_file_error(-result));
         g_free(emu);
-        return NULL;
+        return nullptr;
     }
     emu->options = *options;
     emu->topology = topology;
@@ -83,10 +83,10 @@ struct emu *emu_new(const struct topology *topology, const struct emu_options *o
     if (options->pcap_path)
         add_capture(emu);
     emu->server = server_new(emu, error);
-    emu->hosts = emu->server ? hosts_new(emu, error) : NULL;
+    emu->hosts = emu->server ? hosts_new(emu, error) : nullptr;
     if (!emu->hosts || !reach_outside(emu, error) || !start_management(emu, error)) {
         emu_free(emu);
-        return NULL;
+        return nullptr;
     }
     emu->sysfs = sysfs_new(emu);
     emu->hca = hca_new(emu);
@@ -95,7 +95,7 @@ struct emu *emu_new(const struct topology *topology, const struct emu_options *o
     emu->netlink = netlink_new(emu);
     if (options->nics.count && !(emu->lanais = lanais_new(emu, error))) {
         emu_free(emu);
-        return NULL;
+        return nullptr;
     }
     return emu;
 }

@@ -12,12 +12,12 @@ struct emu_options {
     struct trunk_options trunk;
     struct gateway_options gateway;
     bool builtin_sm;
-    const char *partitions; /* The built-in manager's partitions.conf, or NULL. */
+    const char *partitions; /* The built-in manager's partitions.conf, or nullptr. */
     bool virtual_time;      /* The clock is not the wall's, so a capture's times start at 0. */
     const char *pcap_path;  /* Not touched until the caller opens `capture`. */
     bool seeded;            /* The wall clock drives nothing: see emu/seeded/seeded.h. */
     bool fixed_addresses;   /* Hosts get the same addresses in every run, and none are reserved. */
-    const char *folder;     /* The run's private folder. NULL for an emulator with no guests and no loop. */
+    const char *folder; /* The run's private folder. nullptr for an emulator with no guests and no loop. */
 };
 
 struct emu {
@@ -27,15 +27,15 @@ struct emu {
     struct clock *clock;
     struct journal *journal;
     struct faults *faults;
-    struct capture *capture; /* Or NULL. */
+    struct capture *capture; /* Or nullptr. */
     struct fabric *fabric;
     struct server *server;
     struct hosts *hosts;
-    struct trunk *trunk;     /* NULL if the whole fabric is ours. */
-    struct gateway *gateway; /* Or NULL. */
+    struct trunk *trunk;     /* nullptr if the whole fabric is ours. */
+    struct gateway *gateway; /* Or nullptr. */
     struct agents *agents;
     struct mad_layer *mad;
-    struct sm *sm; /* NULL with no built-in manager. */
+    struct sm *sm; /* nullptr with no built-in manager. */
     struct sa_client *sa_client;
     struct umad_service *umad;
     struct issm *issm;
@@ -44,8 +44,8 @@ struct emu {
     struct netlink *netlink;
     struct hca *hca;
     struct uverbs *uverbs;
-    struct lanais *lanais; /* NULL with no LANai cards. */
-    struct seeded *seeded; /* NULL in a live run. */
+    struct lanais *lanais; /* nullptr with no LANai cards. */
+    struct seeded *seeded; /* nullptr in a live run. */
 };
 
 /* Borrows the topology. Parts are made in the order of the members above, and freed in reverse. */

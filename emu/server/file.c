@@ -95,14 +95,14 @@ struct file *file_find(struct emu *emu, uint32_t id)
 {
     struct open_file *open = g_hash_table_lookup(emu->server->files, GUINT_TO_POINTER(id));
 
-    return open ? &open->file : NULL;
+    return open ? &open->file : nullptr;
 }
 
 int files_release_if_closed(struct server *server, uint32_t id)
 {
     struct open_file *open = g_hash_table_lookup(server->files, GUINT_TO_POINTER(id));
 
-    if (open && recv(open->watch.fd, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT) == 0)
+    if (open && recv(open->watch.fd, &(char){}, 1, MSG_PEEK | MSG_DONTWAIT) == 0)
         file_release(open);
     return 0;
 }

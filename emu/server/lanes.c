@@ -56,7 +56,7 @@ void lane_close(struct connection *connection)
     /* After this no call can be posted, so those that are there are the last. */
     connection->lane->state &= ~LANE_OPEN;
     g_queue_unlink(&connection->watch.server->lanes.open, &connection->in_lanes);
-    connection->in_lanes.data = NULL;
+    connection->in_lanes.data = nullptr;
     for (unsigned calls = 0; calls < LANE_SLOTS && lane_serve(connection); calls++)
         ;
 }

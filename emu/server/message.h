@@ -19,7 +19,7 @@ union fd_control {
 static inline ssize_t message_send(int socket, struct iovec parts[2], const int *fds, unsigned fd_count,
                                    int flags)
 {
-    union fd_control control = {0};
+    union fd_control control = {};
     struct msghdr message = {.msg_iov = parts, .msg_iovlen = 2};
     ssize_t sent;
 

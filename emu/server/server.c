@@ -79,7 +79,7 @@ static void set_alarm(struct server *server, uint64_t due_ns)
         return;
     uint64_t at_ns = server->start_ns + due_ns;
     struct itimerspec when = {.it_value = {(time_t)(at_ns / NS_PER_S), (long)(at_ns % NS_PER_S)}};
-    timerfd_settime(server->alarm->fd, TFD_TIMER_ABSTIME, &when, NULL);
+    timerfd_settime(server->alarm->fd, TFD_TIMER_ABSTIME, &when, nullptr);
     server->alarm_ns = due_ns;
 }
 
@@ -127,16 +127,16 @@ struct server *server_new(struct emu *emu, GError **error)
 
     if (listener < 0) {
         (void)input_error(error, "cannot listen in %s: %s", folder, g_strerror(-listener));
-        return NULL;
+        return nullptr;
     }
     g_strlcpy(arena_header(&emu->arena)->build_id, BUILD_ID, sizeof(arena_header(&emu->arena)->build_id));
 
     struct server *server = g_new0(struct server, 1);
     server->emu = emu;
-    server->connections = g_hash_table_new(NULL, NULL);
+    server->connections = g_hash_table_new(nullptr, nullptr);
     server->processes = g_hash_table_new(hash_64_at, g_int64_equal);
-    server->processes_by_id = g_hash_table_new(NULL, NULL);
-    server->files = g_hash_table_new(NULL, NULL);
+    server->processes_by_id = g_hash_table_new(nullptr, nullptr);
+    server->files = g_hash_table_new(nullptr, nullptr);
     server->in = g_malloc(CALL_MAX_BYTES);
     server->out = g_malloc(CALL_MAX_BYTES);
     server->start_ns = uv_hrtime();
@@ -167,9 +167,9 @@ void server_disconnect(struct server *server)
 void server_free(struct server *server)
 {
     watch_close(server->alarm);
-    uv_close((uv_handle_t *)&server->busy, NULL);
-    uv_close((uv_handle_t *)&server->lanes.watcher, NULL);
-    uv_close((uv_handle_t *)&server->before_wait, NULL);
+    uv_close((uv_handle_t *)&server->busy, nullptr);
+    uv_close((uv_handle_t *)&server->lanes.watcher, nullptr);
+    uv_close((uv_handle_t *)&server->before_wait, nullptr);
     uv_run(&server->loop, UV_RUN_NOWAIT);
     uv_loop_close(&server->loop);
     g_hash_table_unref(server->connections);

@@ -23,7 +23,7 @@ bool server_may_keep(struct server *server, int fd);
 struct connection {
     struct watch watch;
     struct caller caller;
-    struct lane *lane; /* Or NULL. */
+    struct lane *lane; /* Or nullptr. */
     uint32_t lane_served;
     GList in_lanes; /* Has data while the lane is open. */
 };

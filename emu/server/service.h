@@ -3,7 +3,6 @@
 
 #include "emu/server/protocol.h"
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <sys/types.h>
 
@@ -45,7 +44,7 @@ void file_signal(struct file *file);
 
 struct request {
     struct caller *caller;
-    struct file *file; /* NULL if the call names none. */
+    struct file *file; /* nullptr if the call names none. */
     uint16_t op;
     const void *in; /* Aligned for any type. */
     size_t in_bytes;
@@ -60,11 +59,11 @@ struct request {
 /* Sends a copy of `fd` with the reply. With `give`, ours is closed afterwards. */
 void request_reply_fd(struct request *request, int fd, bool give);
 
-/* The input as a `type`, or NULL if it is too short. */
+/* The input as a `type`, or nullptr if it is too short. */
 #define request_input(request, type)                                                                         \
-    ((request)->in_bytes >= sizeof(type) ? (const type *)(request)->in : NULL)
+    ((request)->in_bytes >= sizeof(type) ? (const type *)(request)->in : nullptr)
 
-/* Caller-owned. Calls never block, and return 0 or more, or a negative errno. Any member may be NULL. */
+/* Caller-owned. Calls never block, and return 0 or more, or a negative errno. Any member may be nullptr. */
 struct service {
     /* request->file is new. If this fails, `release` is not called. */
     int (*open)(struct service *service, struct request *request);

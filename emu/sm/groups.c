@@ -3,7 +3,8 @@
 
 struct sm_group *sm_group_at(const struct sm *sm, unsigned lid)
 {
-    return lid - LID_MULTICAST_FIRST < sm->groups->len ? sm->groups->pdata[lid - LID_MULTICAST_FIRST] : NULL;
+    return lid - LID_MULTICAST_FIRST < sm->groups->len ? sm->groups->pdata[lid - LID_MULTICAST_FIRST]
+                                                       : nullptr;
 }
 
 struct sm_group *sm_group_find(const struct sm *sm, const uint8_t mgid[16])
@@ -13,17 +14,17 @@ struct sm_group *sm_group_find(const struct sm *sm, const uint8_t mgid[16])
         if (group && memcmp(group->record.mgid, mgid, sizeof(group->record.mgid)) == 0)
             return group;
     }
-    return NULL;
+    return nullptr;
 }
 
 bool sm_find_group(struct sm *sm, uint32_t port, const uint8_t mgid[16],
                    struct umad_sa_mcmember_record *record)
 {
-    const struct sm_group *group = sm_manages(sm, port) ? sm_group_find(sm, mgid) : NULL;
+    const struct sm_group *group = sm_manages(sm, port) ? sm_group_find(sm, mgid) : nullptr;
 
     if (group)
         *record = group->record;
-    return group != NULL;
+    return group != nullptr;
 }
 
 static int compare_ports(const void *a, const void *b)
@@ -35,11 +36,11 @@ struct sm_group *sm_group_new(struct sm *sm, const struct umad_sa_mcmember_recor
 {
     unsigned index;
 
-    if (!g_ptr_array_find(sm->groups, NULL, &index)) {
+    if (!g_ptr_array_find(sm->groups, nullptr, &index)) {
         index = sm->groups->len;
         if (index == SWITCH_MULTICAST_LIDS)
-            return NULL;
-        g_ptr_array_add(sm->groups, NULL);
+            return nullptr;
+        g_ptr_array_add(sm->groups, nullptr);
     }
     struct sm_group *group = g_new(struct sm_group, 1);
     *group = (struct sm_group){*record, false, g_tree_new(compare_ports),
@@ -129,7 +130,7 @@ static void update(struct sm *sm, struct sm_group *group)
     program_ports(sm, group, false);
     g_array_set_size(group->tree, 0);
     if (!group->permanent && !has_full_member(group)) {
-        sm->groups->pdata[be16toh(group->record.mlid) - LID_MULTICAST_FIRST] = NULL;
+        sm->groups->pdata[be16toh(group->record.mlid) - LID_MULTICAST_FIRST] = nullptr;
         sa_announce(sm->sa, UMAD_SM_MGID_DESTROYED_TRAP, group->record.mgid);
         sm_group_free(group);
     } else if (g_tree_nnodes(group->members)) {

@@ -37,7 +37,7 @@ static bool claim_lowest(struct sm *sm, uint32_t port, unsigned lmc, unsigned *n
 void sm_assign_lids(struct sm *sm)
 {
     const uint32_t *ports = (const uint32_t *)(void *)sm->end_ports->data;
-    unsigned count = sm->end_ports->len, next[IB_PORT_LMC_MAX + 1] = {0}, unlucky = 0;
+    unsigned count = sm->end_ports->len, next[IB_PORT_LMC_MAX + 1] = {}, unlucky = 0;
 
     memset(sm->port_by_lid, 0xff, LID_MULTICAST_FIRST * sizeof(*sm->port_by_lid));
     sm->top_lid = 0;

@@ -65,7 +65,8 @@ static struct partition *with_pkey(const struct parser *parser, unsigned pkey)
     return g_hash_table_lookup(parser->by_pkey, GUINT_TO_POINTER(pkey));
 }
 
-/* P_Key 0 stands for that of the same name, or else the lowest that is free. NULL if there are too many. */
+/* P_Key 0 stands for that of the same name, or else the lowest that is free. nullptr if there are too many.
+ */
 static struct partition *define_partition(struct parser *parser, uint16_t pkey, const char *name)
 {
     struct partition *partition = pkey ? with_pkey(parser, pkey) : g_hash_table_lookup(parser->by_name, name);
@@ -87,7 +88,7 @@ static struct partition *define_partition(struct parser *parser, uint16_t pkey, 
 static bool parse_number(struct parser *parser, const char *what, const char *text, uint64_t least,
                          uint64_t most, uint64_t *number)
 {
-    char *end = NULL;
+    char *end = nullptr;
 
     errno = 0;
     *number = text && g_ascii_isdigit(*text) ? g_ascii_strtoull(text, &end, 0) : 0;
@@ -151,7 +152,7 @@ static bool set_group_flag(struct parser *parser, struct group_rule *group, enum
     if (!parse_number(parser, group_flags[flag].name, text, group_flags[flag].least, group_flags[flag].most,
                       &value))
         return false;
-    umad_sa_mcm_get_sl_flow_hop(record->sl_flow_hop, &sl, &flow_label, NULL);
+    umad_sa_mcm_get_sl_flow_hop(record->sl_flow_hop, &sl, &flow_label, nullptr);
     record->rate = flag == FLAG_RATE ? (uint8_t)value : record->rate;
     record->mtu = flag == FLAG_MTU ? (uint8_t)value : record->mtu;
     record->qkey = flag == FLAG_QKEY ? htobe32((uint32_t)value) : record->qkey;
@@ -241,7 +242,7 @@ static bool parse_flag(struct parser *parser, const char *name, const char *valu
 static bool parse_member(struct parser *parser, const char *name, const char *value)
 {
     static const char *const kinds[] = {
-        [TOPO_ADAPTER] = "ALL_CAS", [TOPO_SWITCH] = "ALL_SWITCHES", [TOPO_ROUTER] = "ALL_ROUTERS", NULL};
+        [TOPO_ADAPTER] = "ALL_CAS", [TOPO_SWITCH] = "ALL_SWITCHES", [TOPO_ROUTER] = "ALL_ROUTERS", nullptr};
     struct partition *partition = parser->partition;
     struct membership membership = {++parser->order, parser->full_by_default};
     uint64_t guid;
@@ -278,7 +279,7 @@ static bool parse_item(struct parser *parser, char *item, char delimiter)
     if (value)
         *value++ = '\0';
     const char *name = g_strstrip(item);
-    value = value ? g_strstrip(value) : NULL;
+    value = value ? g_strstrip(value) : nullptr;
     bool empty = !*name && !value;
     if (parser->place == BEFORE_RULE) {
         if (empty && delimiter != ':' && delimiter != ',')
@@ -325,7 +326,7 @@ static bool parse_rules(struct parser *parser, const char *text)
 struct partitions *partitions_parse(struct text_file *file, GError **error)
 {
     struct partitions *partitions = g_new(struct partitions, 1);
-    g_autoptr(GHashTable) by_pkey = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) by_pkey = g_hash_table_new(nullptr, nullptr);
     g_autoptr(GHashTable) by_name = g_hash_table_new(g_str_hash, g_str_equal);
     struct parser parser = {file, .order = 1, partitions, by_pkey, by_name, .error = error};
 
@@ -341,7 +342,7 @@ struct partitions *partitions_parse(struct text_file *file, GError **error)
         return partitions;
     }
     partitions_free(partitions);
-    return NULL;
+    return nullptr;
 }
 
 struct partitions *partitions_load(const char *path, GError **error)
@@ -351,7 +352,7 @@ struct partitions *partitions_load(const char *path, GError **error)
 
     if (!(path ? text_file_read(&file, path, PARTITIONS_MAX_FILE_BYTES, error)
                : text_file_from_bytes(&file, "", standard, strlen(standard), error)))
-        return NULL;
+        return nullptr;
     struct partitions *partitions = partitions_parse(&file, error);
     text_file_clear(&file);
     return partitions;
@@ -378,7 +379,7 @@ unsigned partitions_of_port(const struct partitions *partitions, uint64_t guid, 
         const struct partition *partition = partitions->list->pdata[i];
         struct membership membership =
             later(partition->of_kind[kind], g_hash_table_lookup(partition->of_guid, &guid));
-        membership = later(membership, is_manager ? &partition->of_manager : NULL);
+        membership = later(membership, is_manager ? &partition->of_manager : nullptr);
         if (!membership.order || count++ >= capacity)
             continue;
         unsigned place = partition->at_index0 ? 0 : count - 1;

@@ -14,7 +14,7 @@ struct routes *routes_new(void)
 
     routes->nodes = g_array_new(false, false, sizeof(uint32_t));
     routes->switches = g_array_new(false, false, sizeof(struct route_switch));
-    routes->bundles = g_array_sized_new(false, false, sizeof(struct route_bundle), 1); /* Never NULL. */
+    routes->bundles = g_array_sized_new(false, false, sizeof(struct route_bundle), 1); /* Never nullptr. */
     routes->targets = g_array_new(false, false, sizeof(struct route_target));
     routes->ports = g_array_new(false, false, sizeof(uint8_t));
     routes->signature = g_byte_array_new();

@@ -147,7 +147,7 @@ static uint16_t get_class_port_info(struct sa_request *request)
 static const struct sa_kind *find_kind(uint16_t attribute)
 {
     static const struct sa_kind general[] = {
-        {UMAD_ATTR_CLASS_PORT_INFO, sizeof(ib_class_port_info_t), .get = get_class_port_info}, {0}};
+        {UMAD_ATTR_CLASS_PORT_INFO, sizeof(ib_class_port_info_t), .get = get_class_port_info}, {}};
     static const struct sa_kind *const lists[] = {sa_path_kinds, sa_multicast_kinds, sa_inventory_kinds,
                                                   sa_registry_kinds, general};
 
@@ -155,7 +155,7 @@ static const struct sa_kind *find_kind(uint16_t attribute)
         for (const struct sa_kind *kind = lists[i]; kind->attribute; kind++)
             if (kind->attribute == attribute)
                 return kind;
-    return NULL;
+    return nullptr;
 }
 
 static uint16_t serve(struct sa_request *request)
@@ -202,7 +202,7 @@ static void respond(struct sa *sa, struct sa_request *request, uint16_t status)
     struct mad response = {request->mad->address, request->reply->data, request->reply->len};
     /* A repeated request need not start a long table over. */
     if (!mad_is_duplicate(&sa->agent, &response))
-        mad_send(&sa->agent, &response, NULL);
+        mad_send(&sa->agent, &response, nullptr);
 }
 
 static void on_request(struct mad_agent *agent, const struct mad *mad)
@@ -232,7 +232,8 @@ static void on_request(struct mad_agent *agent, const struct mad *mad)
     request.requester = sa_port_by_lid(&request, htobe16(mad->address.lid));
     if (request.requester == IB_NONE ||
         faults_strike(sm->emu->faults, FAULT_SA_OVERLOAD,
-                      sm->emu->topology->nodes[fabric_port(sm->arena, request.requester)->node].host, NULL))
+                      sm->emu->topology->nodes[fabric_port(sm->arena, request.requester)->node].host,
+                      nullptr))
         return;
     g_autoptr(GByteArray) reply = g_byte_array_set_size(g_byte_array_sized_new(MAD_BYTES), HEADER_BYTES);
     request.reply = reply;

@@ -32,7 +32,7 @@ struct sa_request {
     GByteArray *reply;
 };
 
-/* Each handler may be NULL, adds its records to the reply, and returns the MAD's status. */
+/* Each handler may be nullptr, adds its records to the reply, and returns the MAD's status. */
 struct sa_kind {
     uint16_t attribute;
     uint16_t record_bytes; /* A multiple of 8. */

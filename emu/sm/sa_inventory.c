@@ -195,9 +195,7 @@ static void list_vl_arbitration(struct sa_request *request, uint32_t port)
 }
 
 #define KIND(attribute, type, lister, ...)                                                                   \
-    {                                                                                                        \
-        UMAD_SA_ATTR_##attribute, sizeof(type), FIELD_WIDTHS(__VA_ARGS__), get_by_port, .list = (lister)     \
-    }
+    {UMAD_SA_ATTR_##attribute, sizeof(type), FIELD_WIDTHS(__VA_ARGS__), get_by_port, .list = (lister)}
 
 const struct sa_kind sa_inventory_kinds[] = {
     KIND(NODE_REC, ib_node_record_t, list_nodes, 16, 16, 8, 8, 8, 8, 64, 64, 64, 16, 16, 32, 8, 24, 512),
@@ -214,5 +212,5 @@ const struct sa_kind sa_inventory_kinds[] = {
     KIND(GUID_INFO_REC, ib_guidinfo_record_t, list_guids, 16, 8, 8, 32, 64, 64, 64, 64, 64, 64, 64, 64),
     KIND(PKEY_TABLE_REC, ib_pkey_table_record_t, list_pkeys, 16, 16, 8, 24, 512),
     KIND(VL_ARB_REC, ib_vl_arb_table_record_t, list_vl_arbitration, 16, 8, 8, 32, 512),
-    {0},
+    {},
 };

@@ -31,7 +31,7 @@ static bool group_fits(const struct sa_request *request, struct umad_sa_mcmember
             !(be16toh(wanted->pkey ^ record.pkey) & ~PKEY_FULL));
 }
 
-/* `gid` may be NULL, for the group itself. */
+/* `gid` may be nullptr, for the group itself. */
 static void add_member(struct sa_request *request, struct umad_sa_mcmember_record record, const uint8_t *gid,
                        unsigned join_state)
 {
@@ -70,7 +70,7 @@ static uint16_t get_members(struct sa_request *request)
         if (request->components & IB_MCR_COMPMASK_PORT_GID)
             list_member(request, group, sa_port_by_gid(request, wanted->portgid));
         else if (!request->trusted)
-            add_member(request, group->record, NULL, 0);
+            add_member(request, group->record, nullptr, 0);
         else
             for (GTreeNode *member = g_tree_node_first(group->members); member;
                  member = g_tree_node_next(member))
@@ -132,7 +132,7 @@ static uint16_t find_membership(const struct sa_request *request, uint32_t *port
     const struct umad_sa_mcmember_record *wanted = request->wanted;
 
     *port = sa_port_by_gid(request, wanted->portgid);
-    *group = mgid_given(request) ? sm_group_find(request->sm, wanted->mgid) : NULL;
+    *group = mgid_given(request) ? sm_group_find(request->sm, wanted->mgid) : nullptr;
     return (request->components & TO_JOIN) == TO_JOIN && wanted->scope_state & 15 &&
                    sa_can_see(request, *port)
                ? 0
@@ -177,5 +177,5 @@ static uint16_t leave(struct sa_request *request)
 const struct sa_kind sa_multicast_kinds[] = {
     {UMAD_SA_ATTR_MCMEMBER_REC, sizeof(struct umad_sa_mcmember_record),
      FIELD_WIDTHS(128, 128, 32, 16, 2, 6, 8, 16, 2, 6, 2, 6, 4, 20, 8, 4, 4, 1), get_members, join, leave},
-    {0},
+    {},
 };

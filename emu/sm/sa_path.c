@@ -170,12 +170,12 @@ static uint16_t get_paths(struct sa_request *request)
 {
     const ib_path_rec_t *wanted = request->wanted;
     __be64 given = request->components;
-    const ib_gid_t *dgid = given & IB_PR_COMPMASK_DGID ? &wanted->dgid : NULL;
-    const __be16 *dlid = given & IB_PR_COMPMASK_DLID ? &wanted->dlid : NULL;
+    const ib_gid_t *dgid = given & IB_PR_COMPMASK_DGID ? &wanted->dgid : nullptr;
+    const __be16 *dlid = given & IB_PR_COMPMASK_DLID ? &wanted->dlid : nullptr;
     g_autoptr(GArray) sources = g_array_new(false, false, sizeof(struct path_end));
     g_autoptr(GArray) destinations = g_array_new(false, false, sizeof(struct path_end));
-    uint16_t status = find_ends(request, given & IB_PR_COMPMASK_SGID ? &wanted->sgid : NULL,
-                                given & IB_PR_COMPMASK_SLID ? &wanted->slid : NULL, sources);
+    uint16_t status = find_ends(request, given & IB_PR_COMPMASK_SGID ? &wanted->sgid : nullptr,
+                                given & IB_PR_COMPMASK_SLID ? &wanted->slid : nullptr, sources);
 
     if (status)
         return status;
@@ -236,7 +236,7 @@ static uint16_t get_multipaths(struct sa_request *request)
     for (size_t i = 0; i < G_N_ELEMENTS(same_components); i++)
         as_path.components |= request->components & same_components[i][0] ? same_components[i][1] : 0;
     for (unsigned i = 0; i < count && !status; i++)
-        status = find_ends(request, &gids[i], NULL, i < wanted->sgid_count ? sources : destinations);
+        status = find_ends(request, &gids[i], nullptr, i < wanted->sgid_count ? sources : destinations);
     if (!status)
         status = add_all_paths(&as_path, sources, destinations);
     /* Here NumbPath limits the total. */
@@ -249,5 +249,5 @@ static uint16_t get_multipaths(struct sa_request *request)
 const struct sa_kind sa_path_kinds[] = {
     {UMAD_SA_ATTR_PATH_REC, sizeof(ib_path_rec_t), .get = get_paths},
     {UMAD_SA_ATTR_MULTI_PATH_REC, sizeof(ib_path_rec_t), .get = get_multipaths},
-    {0},
+    {},
 };

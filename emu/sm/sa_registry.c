@@ -197,7 +197,7 @@ static void send_report(struct sa *sa, const struct mad_address *address, const 
     g_queue_push_tail_link(&sa->reports, &report->link);
     memcpy(packet.data, notice, sizeof(*notice));
     if (mad_send(&sa->agent, &(struct mad){*address, &packet, sizeof(packet)}, &report->request))
-        on_report_done(&report->request, NULL);
+        on_report_done(&report->request, nullptr);
 }
 
 /* Without `issuer_known`, the manager itself is the issuer. */
@@ -258,5 +258,5 @@ const struct sa_kind sa_registry_kinds[] = {
     {UMAD_ATTR_INFORM_INFO, (sizeof(ib_inform_info_t) + 7) / 8 * 8, .set = subscribe},
     {UMAD_SA_ATTR_INFORM_INFO_REC, sizeof(ib_inform_info_record_t),
      FIELD_WIDTHS(128, 16, 48, 128, 16, 16, 16, 8, 8, 16, 16, 24, 3, 5, 8, 24), get_subscriptions},
-    {0},
+    {},
 };

@@ -92,7 +92,7 @@ static void set_partitions(struct sm *sm, uint32_t index)
 {
     const struct port_info *port = fabric_port(sm->arena, index);
     unsigned capacity = port_pkey_capacity(sm->arena, index);
-    uint16_t pkeys[PORT_PKEYS] = {0};
+    uint16_t pkeys[PORT_PKEYS] = {};
     unsigned count = partitions_of_port(sm->partitions, port->guid, sm->emu->topology->nodes[port->node].kind,
                                         sm->ports[index].seat == index, pkeys, capacity);
 
@@ -324,7 +324,7 @@ static void add_permanent_groups(struct sm *sm)
         struct umad_sa_mcmember_record record = g_array_index(records, struct umad_sa_mcmember_record, i);
         record.mtu = MIN(record.mtu, sm->emu->options.fabric.mtu);
         record.pkt_life = PACKET_LIFE;
-        struct sm_group *group = sm_group_find(sm, record.mgid) ? NULL : sm_group_new(sm, &record);
+        struct sm_group *group = sm_group_find(sm, record.mgid) ? nullptr : sm_group_new(sm, &record);
         if (group)
             group->permanent = true;
     }
@@ -341,7 +341,7 @@ static void note_unknown_members(struct sm *sm)
         void *guid;
 
         for (g_hash_table_iter_init(&members, partition->of_guid);
-             g_hash_table_iter_next(&members, &guid, NULL);) {
+             g_hash_table_iter_next(&members, &guid, nullptr);) {
             ib_gid_t gid;
             ib_gid_set_default(&gid, htobe64(*(uint64_t *)guid));
             if (fabric_find_gid(sm->emu->fabric, gid.raw) == IB_NONE) {
@@ -361,7 +361,7 @@ struct sm *sm_new(struct emu *emu, GError **error)
     struct partitions *partitions = partitions_load(emu->options.partitions, error);
 
     if (!partitions)
-        return NULL;
+        return nullptr;
     struct sm *sm = g_new(struct sm, 1);
     *sm = (struct sm){
         .emu = emu,

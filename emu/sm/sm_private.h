@@ -43,7 +43,7 @@ struct sm {
     uint16_t top_lid;
 
     struct routes *routes;
-    GPtrArray *groups; /* Of struct sm_group, by multicast LID; NULL for a free one. */
+    GPtrArray *groups; /* Of struct sm_group, by multicast LID; nullptr for a free one. */
     struct sa *sa;
 };
 
@@ -81,7 +81,7 @@ struct sm_group {
 
 struct sm_group *sm_group_find(const struct sm *sm, const uint8_t mgid[16]);
 struct sm_group *sm_group_at(const struct sm *sm, unsigned lid);
-/* Gives it a multicast LID, and an MGID if it has none. NULL if no LID is left. */
+/* Gives it a multicast LID, and an MGID if it has none. nullptr if no LID is left. */
 struct sm_group *sm_group_new(struct sm *sm, const struct umad_sa_mcmember_record *record);
 unsigned sm_group_state(const struct sm_group *group, uint32_t port);
 /* State 0 leaves. A group that is not permanent is freed with its last full member. */

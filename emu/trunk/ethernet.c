@@ -206,5 +206,5 @@ struct carrier *ethernet_carrier_new(struct trunk *trunk, GError **error)
     if (poller_open(&ethernet->poller, trunk->emu, options->address, error))
         return &ethernet->carrier;
     g_free(ethernet);
-    return NULL;
+    return nullptr;
 }

@@ -43,7 +43,7 @@ struct gateway {
 bool gateway_parse(const char *text, struct gateway_options *options, GError **error)
 {
     g_auto(GStrv) fields = g_strsplit(text, ":", 3);
-    char *slash = g_strv_length(fields) == 3 ? strchr(fields[1], '/') : NULL;
+    char *slash = g_strv_length(fields) == 3 ? strchr(fields[1], '/') : nullptr;
     struct in_addr address;
     guint64 bits;
 
@@ -53,7 +53,7 @@ bool gateway_parse(const char *text, struct gateway_options *options, GError **e
     uint32_t first = inet_pton(AF_INET, fields[1], &address) == 1 ? ntohl(address.s_addr) : 0;
     if (first >> 24 == 0 || first >> 24 == IN_LOOPBACKNET || first >= INADDR_UNSPEC_GROUP)
         return input_error(error, "'%s' is no IPv4 address that an adapter can have", fields[1]);
-    if (!g_ascii_string_to_unsigned(slash + 1, 10, 16, 30, &bits, NULL))
+    if (!g_ascii_string_to_unsigned(slash + 1, 10, 16, 30, &bits, nullptr))
         return input_error(error, "a subnet has 16 to 30 bits, not '%s'", slash + 1);
     g_free(options->host);
     g_free(options->device);
@@ -112,7 +112,7 @@ static void ask(struct timer *timer)
         g_hash_table_remove(gateway->neighbours, GUINT_TO_POINTER(neighbour->address));
         return;
     }
-    send_arp(gateway, neighbour->asker, neighbour->address, NULL);
+    send_arp(gateway, neighbour->asker, neighbour->address, nullptr);
     timer_start(gateway->emu->clock, timer, ASK_AGAIN_NS);
 }
 
@@ -159,7 +159,7 @@ static void forward(struct fabric_gateway *way, const struct packet *packet)
 {
     struct gateway *gateway = container_of(way, struct gateway, way);
     const struct global_route *route = &packet->headers.grh;
-    struct wire_ethernet ethernet = {0};
+    struct wire_ethernet ethernet = {};
     uint8_t frame[WIRE_MAX_BYTES];
 
     if (!gid_is_ipv4(route->sgid)) {
@@ -174,7 +174,7 @@ static void forward(struct fabric_gateway *way, const struct packet *packet)
     if (length > gateway->poller.facts.max_frame_bytes)
         note_drop(gateway, "a packet for", neighbour->address, "it is too long for the port");
     else if (neighbour->known)
-        send_frame(gateway, frame, length, NULL, 0);
+        send_frame(gateway, frame, length, nullptr, 0);
     else if (neighbour->waiting.length < MAX_WAITING_FRAMES)
         g_queue_push_tail(&neighbour->waiting, g_byte_array_new_take(g_memdup2(frame, length), length));
     if (!timer_running(&neighbour->timer) &&
@@ -280,7 +280,7 @@ struct gateway *gateway_new(struct emu *emu, GError **error)
     uint32_t host = topology_find_host(emu->topology, options->host);
 
     if (!check(emu, host, error))
-        return NULL;
+        return nullptr;
 
     struct gateway *gateway = g_new(struct gateway, 1);
     *gateway = (struct gateway){
@@ -292,9 +292,9 @@ struct gateway *gateway_new(struct emu *emu, GError **error)
     };
     if (!poller_open(&gateway->poller, emu, options->device, error)) {
         g_free(gateway);
-        return NULL;
+        return nullptr;
     }
-    gateway->neighbours = g_hash_table_new_full(NULL, NULL, NULL, neighbour_free);
+    gateway->neighbours = g_hash_table_new_full(nullptr, nullptr, nullptr, neighbour_free);
 
     size_t room = gateway->poller.facts.max_frame_bytes - MAX_HEADER_BYTES;
     if (mtu_bytes(emu->options.fabric.mtu) > room) {
@@ -302,7 +302,7 @@ struct gateway *gateway_new(struct emu *emu, GError **error)
                           "--gateway: the port's frames are too short for the fabric's MTU; give --mtu %u",
                           1U << (g_bit_storage(room) - 1));
         gateway_free(gateway);
-        return NULL;
+        return nullptr;
     }
     fabric_use_gateway(emu->fabric, &gateway->way);
     return gateway;
@@ -310,7 +310,7 @@ struct gateway *gateway_new(struct emu *emu, GError **error)
 
 void gateway_free(struct gateway *gateway)
 {
-    fabric_use_gateway(gateway->emu->fabric, NULL);
+    fabric_use_gateway(gateway->emu->fabric, nullptr);
     timer_stop(gateway->emu->clock, &gateway->flush);
     g_hash_table_unref(gateway->neighbours);
     poller_close(&gateway->poller);

@@ -2,14 +2,13 @@
 #pragma once
 
 #include <glib.h>
-#include <stdbool.h>
 #include <stdint.h>
 
 struct emu;
 struct gateway;
 
 struct gateway_options {
-    char *host, *device;             /* NULL for no gateway. */
+    char *host, *device;             /* nullptr for no gateway. */
     uint32_t first_address, netmask; /* In host byte order. */
 };
 

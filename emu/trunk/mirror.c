@@ -53,7 +53,7 @@ static bool owns(const struct mirror *mirror, unsigned part, uint32_t port)
 
 static void send_flag(struct trunk *trunk, unsigned part, enum message_kind kind, uint32_t port, bool value)
 {
-    trunk_send(trunk, part, kind, &(struct port_flag){port, value}, sizeof(struct port_flag), NULL, 0);
+    trunk_send(trunk, part, kind, &(struct port_flag){port, value}, sizeof(struct port_flag), nullptr, 0);
 }
 
 static bool send_packet(struct border *border, unsigned part, const struct border_packet *packet,
@@ -69,7 +69,7 @@ static bool send_packet(struct border *border, unsigned part, const struct borde
 
 static void send_credits(struct border *border, unsigned part, const struct border_credits *credits)
 {
-    trunk_send(trunk_of(border), part, MESSAGE_CREDITS, credits, sizeof(*credits), NULL, 0);
+    trunk_send(trunk_of(border), part, MESSAGE_CREDITS, credits, sizeof(*credits), nullptr, 0);
 }
 
 static void send_loss(struct border *border, unsigned part, const struct border_packet *packet,
@@ -95,7 +95,7 @@ static void send_mask(struct border *border, uint32_t node, unsigned lid, unsign
 {
     const struct mask_news news = {node, (uint16_t)lid, (uint16_t)position, mask};
 
-    trunk_send(trunk_of(border), border->parts[node], MESSAGE_MASK, &news, sizeof(news), NULL, 0);
+    trunk_send(trunk_of(border), border->parts[node], MESSAGE_MASK, &news, sizeof(news), nullptr, 0);
 }
 
 static void send_port(struct mirror *mirror, unsigned part, uint32_t index)
@@ -103,7 +103,7 @@ static void send_port(struct mirror *mirror, unsigned part, uint32_t index)
     const struct port_info *port = port_at(mirror, index);
     const struct port_news news = {index, port->lid, port->lmc, port->state};
 
-    trunk_send(mirror->trunk, part, MESSAGE_PORT, &news, sizeof(news), NULL, 0);
+    trunk_send(mirror->trunk, part, MESSAGE_PORT, &news, sizeof(news), nullptr, 0);
 }
 
 static void on_port_changed(struct fabric_observer *observer, uint32_t port, unsigned changes)
@@ -178,7 +178,7 @@ void trunk_share_stop(struct trunk *trunk, uint32_t card, bool stop)
 
 void trunk_share_fault(struct trunk *trunk, const struct fault *fault)
 {
-    trunk_send(trunk, EVERY_PART, MESSAGE_FAULT_ADDED, NULL, 0, fault->text, strlen(fault->text));
+    trunk_send(trunk, EVERY_PART, MESSAGE_FAULT_ADDED, nullptr, 0, fault->text, strlen(fault->text));
 }
 
 void mirror_share_fired_faults(struct mirror *mirror)
@@ -191,7 +191,7 @@ void mirror_share_fired_faults(struct mirror *mirror)
         const struct fault *fault = faults_get(faults, i);
 
         if (fault->fired && g_hash_table_add(mirror->fired_faults, (void *)fault))
-            trunk_send(mirror->trunk, EVERY_PART, MESSAGE_FAULT_FIRED, NULL, 0, fault->text,
+            trunk_send(mirror->trunk, EVERY_PART, MESSAGE_FAULT_FIRED, nullptr, 0, fault->text,
                        strlen(fault->text));
     }
     if (!timer_running(&mirror->fault_check))
@@ -208,7 +208,7 @@ static void receive_fault(struct mirror *mirror, const struct message *message)
 {
     struct faults *faults = mirror->emu->faults;
     g_autofree char *text = message_text(message);
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
 
     if (message->kind == MESSAGE_FAULT_ADDED) {
         if (!faults_add(faults, text, &error))
@@ -254,7 +254,7 @@ static bool receive_packet(struct fabric *fabric, struct message *message)
 {
     struct border_packet packet;
 
-    packet.headers.grh = (struct global_route){0};
+    packet.headers.grh = (struct global_route){};
     if (!message_take(message, &packet, BEFORE_GRH_BYTES))
         return false;
     if (message->length != packet.payload_bytes)
@@ -269,7 +269,7 @@ bool mirror_receive(struct mirror *mirror, struct message *message)
     struct border_packet packet;
     struct border_credits credits;
     struct trunk_frame frame;
-    g_autofree char *cause = NULL;
+    g_autofree char *cause = nullptr;
 
     switch (message->kind) {
     case MESSAGE_PACKET:
@@ -342,8 +342,8 @@ struct mirror *mirror_new(struct trunk *trunk)
         .border = {trunk->options->parts, trunk->options->part, send_packet, send_corrupt, send_loss,
                    send_link, send_mask, send_credits},
         .observer.port_changed = on_port_changed,
-        .managers = g_hash_table_new(NULL, NULL),
-        .fired_faults = g_hash_table_new(NULL, NULL),
+        .managers = g_hash_table_new(nullptr, nullptr),
+        .fired_faults = g_hash_table_new(nullptr, nullptr),
         .fault_check.fire = on_fault_check,
     };
     fabric_use_border(trunk->emu->fabric, &mirror->border);

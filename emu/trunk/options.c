@@ -13,9 +13,9 @@ static bool set_place(struct trunk_options *options, const char *part, const cha
 {
     guint64 parts, own;
 
-    if (!g_ascii_string_to_unsigned(count, 10, 2, MAX_PARTS, &parts, NULL))
+    if (!g_ascii_string_to_unsigned(count, 10, 2, MAX_PARTS, &parts, nullptr))
         return input_error(error, "a trunk joins 2 to %d parts, not '%s'", MAX_PARTS, count);
-    if (!g_ascii_string_to_unsigned(part, 10, 0, parts - 1, &own, NULL))
+    if (!g_ascii_string_to_unsigned(part, 10, 0, parts - 1, &own, nullptr))
         return input_error(error, "there is no part '%s': they count from 0 to %u", part,
                            (unsigned)parts - 1);
     options->part = (unsigned)own;
@@ -54,7 +54,7 @@ void trunk_forget_launcher(void)
 bool trunk_parse(const char *text, struct trunk_options *options, GError **error)
 {
     g_auto(GStrv) fields = g_strsplit(text, ":", 3);
-    char *slash = g_strv_length(fields) == 3 ? strchr(fields[0], '/') : NULL;
+    char *slash = g_strv_length(fields) == 3 ? strchr(fields[0], '/') : nullptr;
 
     if (g_strv_length(fields) != 3 || !fields[2][0] || (!slash && strcmp(fields[0], "auto") != 0) ||
         (strcmp(fields[1], "shm") != 0 && strcmp(fields[1], "dpdk") != 0))

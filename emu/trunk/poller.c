@@ -49,10 +49,10 @@ bool poller_receive(struct poller *poller, void (*take)(void *context, const uin
 
 static const struct dpdk_port *load_module(GError **error)
 {
-    g_autofree char *program = g_file_read_link("/proc/self/exe", NULL);
+    g_autofree char *program = g_file_read_link("/proc/self/exe", nullptr);
     g_autofree char *path = g_canonicalize_filename("../../lib/" DPDK_MODULE, program);
     void *module = dlopen(path, RTLD_NOW | RTLD_GLOBAL);
-    const struct dpdk_port *port = module ? dlsym(module, DPDK_SYMBOL) : NULL;
+    const struct dpdk_port *port = module ? dlsym(module, DPDK_SYMBOL) : nullptr;
 
     if (!port)
         (void)input_error(error, DPDK_MISSING " (%s)", dlerror());

@@ -76,7 +76,7 @@ struct channel {
 struct carrier {
     /* `out` has more bytes, or `in` more room. */
     void (*kick)(struct carrier *carrier, unsigned part);
-    /* Returns once the peers have all of `out`, or after a moment. May be NULL. */
+    /* Returns once the peers have all of `out`, or after a moment. May be nullptr. */
     void (*drain)(struct carrier *carrier);
     void (*free)(struct carrier *carrier);
 };
@@ -105,7 +105,8 @@ void channel_read(struct trunk *trunk, unsigned part);
 void channels_init(struct trunk *trunk);
 void channels_clear(struct trunk *trunk);
 void channels_flush(struct trunk *trunk);
-/* Only a packet or a frame is ever refused, when the backlog is very long. A NULL body stands for zeroes. */
+/* Only a packet or a frame is ever refused, when the backlog is very long. A nullptr body stands for zeroes.
+ */
 bool trunk_send(struct trunk *trunk, unsigned part, enum message_kind kind, const void *head,
                 size_t head_bytes, const void *body, size_t body_bytes);
 

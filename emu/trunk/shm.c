@@ -72,7 +72,7 @@ static void hang_up(struct line *line)
     struct shm *shm = line->shm;
 
     if (line->part != UNKNOWN) {
-        shm->by_part[line->part] = NULL;
+        shm->by_part[line->part] = nullptr;
         channel_close(shm->trunk, (unsigned)line->part);
         uv_timer_start(&shm->retry, on_retry, LAST_RETRY_MS, 0);
     }
@@ -95,8 +95,7 @@ static bool receive_introduction(struct line *line)
     int fds[CALL_MAX_FDS];
     unsigned fd_count;
     uint32_t part;
-    ssize_t bytes =
-        message_receive(line->fd, (struct iovec[]){{&part, sizeof(part)}, {0}}, fds, &fd_count, 0);
+    ssize_t bytes = message_receive(line->fd, (struct iovec[]){{&part, sizeof(part)}, {}}, fds, &fd_count, 0);
     bool fits = bytes == sizeof(part) && fd_count == 1 && part > options->part &&
                 part < options->part_count && !line->shm->by_part[part] && adopt(line, part, fds[0]);
 
@@ -126,7 +125,7 @@ static void on_line(uv_poll_t *poll, int status, int events)
 static void on_caller(uv_poll_t *poll, int status, int events)
 {
     struct line *listener = container_of(poll, struct line, poll);
-    int fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    int fd = accept4(listener->fd, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK);
 
     if (fd >= 0 && is_own_user(fd))
         line_new(listener->shm, fd, on_line);
@@ -155,7 +154,7 @@ static bool call(struct shm *shm, unsigned part)
     struct line *line = line_new(shm, fd, on_line);
     int memory = ring_file_new(2);
     bool opened = memory >= 0 &&
-                  message_send(fd, (struct iovec[]){{&own, sizeof(own)}, {0}}, &memory, 1, 0) > 0 &&
+                  message_send(fd, (struct iovec[]){{&own, sizeof(own)}, {}}, &memory, 1, 0) > 0 &&
                   adopt(line, part, memory);
     if (memory >= 0)
         close(memory);
@@ -200,7 +199,7 @@ struct carrier *shm_carrier_new(struct trunk *trunk, GError **error)
     struct sockaddr_un name;
     int fd = new_socket();
 
-    *shm = (struct shm){.carrier = {kick, NULL, shm_free}, .trunk = trunk, .retry_ms = FIRST_RETRY_MS};
+    *shm = (struct shm){.carrier = {kick, nullptr, shm_free}, .trunk = trunk, .retry_ms = FIRST_RETRY_MS};
     socklen_t name_bytes = name_part(shm, trunk->options->part, &name);
     if (fd < 0 || bind(fd, (struct sockaddr *)&name, name_bytes) || listen(fd, SOMAXCONN)) {
         (void)input_error(error, "cannot be part %u of the trunk '%s': %s", trunk->options->part,
@@ -208,9 +207,9 @@ struct carrier *shm_carrier_new(struct trunk *trunk, GError **error)
                           errno == EADDRINUSE ? "another instance already is" : g_strerror(errno));
         if (fd >= 0)
             close(fd);
-        return NULL;
+        return nullptr;
     }
-    shm->lines = g_hash_table_new_full(NULL, NULL, line_free, NULL);
+    shm->lines = g_hash_table_new_full(nullptr, nullptr, line_free, nullptr);
     line_new(shm, fd, on_caller);
     uv_timer_init(server_loop(trunk->emu->server), &shm->retry);
     uv_timer_start(&shm->retry, on_retry, 0, 0);

@@ -39,16 +39,16 @@ static void fill_hello(const struct trunk *trunk, unsigned part, struct hello *h
     const struct emu *emu = trunk->emu;
     g_autofree char *settings =
         g_compute_checksum_for_string(G_CHECKSUM_SHA256, trunk->options->settings, -1);
-    g_autofree char *boot = NULL;
-    struct stat network = {0};
+    g_autofree char *boot = nullptr;
+    struct stat network = {};
 
-    *hello = (struct hello){0};
+    *hello = (struct hello){};
     g_snprintf(hello->version, sizeof(hello->version), "%s-" PROTOCOL ".%zu",
                arena_header(&emu->arena)->build_id, sizeof(struct border_packet));
     g_snprintf(hello->place, sizeof(hello->place), "%u/%u", part, trunk->options->part_count);
     g_strlcpy(hello->topology, trunk->topology_digest, sizeof(hello->topology));
     g_strlcpy(hello->settings, settings, sizeof(hello->settings));
-    g_file_get_contents("/proc/sys/kernel/random/boot_id", &boot, NULL, NULL);
+    g_file_get_contents("/proc/sys/kernel/random/boot_id", &boot, nullptr, nullptr);
     stat("/proc/self/ns/net", &network);
     g_snprintf(hello->loopback, sizeof(hello->loopback), "%.36s %ju", boot ? boot : g_get_host_name(),
                (uintmax_t)network.st_ino);
@@ -60,12 +60,12 @@ void trunk_greet(struct trunk *trunk, unsigned part)
     struct hello hello;
 
     fill_hello(trunk, trunk->options->part, &hello);
-    trunk_send(trunk, part, MESSAGE_HELLO, &hello, sizeof(hello), NULL, 0);
+    trunk_send(trunk, part, MESSAGE_HELLO, &hello, sizeof(hello), nullptr, 0);
 }
 
 #define DIFFERS(a, b, member) (memcmp((a)->member, (b)->member, sizeof((a)->member)) != 0)
 
-/* Why the peer cannot join, for the caller to free; or NULL. */
+/* Why the peer cannot join, for the caller to free; or nullptr. */
 static char *compare(const struct message *message, const struct hello *theirs, const struct hello *expected)
 {
     if (message->length != sizeof(*theirs) || DIFFERS(theirs, expected, version)) {
@@ -80,10 +80,10 @@ static char *compare(const struct message *message, const struct hello *theirs, 
         return g_strdup("has another topology, or cuts it differently");
     if (DIFFERS(theirs, expected, settings))
         return g_strdup("has other options, or its commands are on other hosts");
-    return NULL;
+    return nullptr;
 }
 
-/* `folder` is NULL unless the part shares our loopback. */
+/* `folder` is nullptr unless the part shares our loopback. */
 static void locate_part(struct trunk *trunk, unsigned part, const char *folder)
 {
     struct emu *emu = trunk->emu;
@@ -99,7 +99,7 @@ static void locate_part(struct trunk *trunk, unsigned part, const char *folder)
 static void receive_hello(struct trunk *trunk, const struct message *message)
 {
     unsigned part = message->part;
-    struct hello theirs = {0}, expected;
+    struct hello theirs = {}, expected;
 
     memcpy(&theirs, message->bytes, MIN(message->length, sizeof(theirs)));
     theirs.folder[sizeof(theirs.folder) - 1] = '\0';
@@ -115,7 +115,7 @@ static void receive_hello(struct trunk *trunk, const struct message *message)
         return;
     }
     trunk->channels[part].joined = true;
-    locate_part(trunk, part, DIFFERS(&theirs, &expected, loopback) ? NULL : theirs.folder);
+    locate_part(trunk, part, DIFFERS(&theirs, &expected, loopback) ? nullptr : theirs.folder);
     if (trunk->started)
         journal_add(trunk->emu->journal, JOURNAL_NOTE, JOURNAL_NO_HOST, 0, "part %u has rejoined", part);
     mirror_part_joined(trunk->mirror, part);
@@ -146,7 +146,7 @@ void trunk_part_left(struct trunk *trunk, unsigned part, const char *how)
     if (!trunk->channels[part].joined)
         return;
     trunk->channels[part].joined = false;
-    locate_part(trunk, part, NULL);
+    locate_part(trunk, part, nullptr);
     tunnels_part_left(trunk->tunnels, part);
     if (!trunk->started)
         return;
@@ -174,14 +174,14 @@ void trunk_listen(struct trunk *trunk, struct trunk_listener *listener)
 void trunk_tell(struct trunk *trunk, const struct trunk_news *news)
 {
     mirror_share_fired_faults(trunk->mirror);
-    trunk_send(trunk, EVERY_PART, MESSAGE_NEWS, news, sizeof(*news), NULL, 0);
+    trunk_send(trunk, EVERY_PART, MESSAGE_NEWS, news, sizeof(*news), nullptr, 0);
 }
 
 void trunk_start(struct trunk *trunk)
 {
     trunk->started = true;
     timer_start(trunk->emu->clock, &trunk->resume, 0);
-    trunk_send(trunk, EVERY_PART, MESSAGE_STARTED, NULL, 0, NULL, 0);
+    trunk_send(trunk, EVERY_PART, MESSAGE_STARTED, nullptr, 0, nullptr, 0);
 }
 
 void trunk_wind_down(struct trunk *trunk)

@@ -109,7 +109,7 @@ static void forget(struct tunnel *tunnel)
 
 static void reset(struct tunnel *tunnel)
 {
-    tell(tunnel, MESSAGE_TCP_RESET, 0, NULL, 0);
+    tell(tunnel, MESSAGE_TCP_RESET, 0, nullptr, 0);
     forget(tunnel);
 }
 
@@ -128,13 +128,13 @@ static struct tunnel *tunnel_new(struct tunnels *tunnels, uint64_t id, unsigned 
     return tunnel;
 }
 
-/* For a callback: the tunnel of a socket, or NULL if it has been forgotten meanwhile. */
+/* For a callback: the tunnel of a socket, or nullptr if it has been forgotten meanwhile. */
 static struct tunnel *living(uv_stream_t *socket)
 {
     struct tunnel *tunnel = (struct tunnel *)socket;
 
     if (uv_is_closing((uv_handle_t *)socket))
-        return NULL;
+        return nullptr;
     server_sync_clock(tunnel->tunnels->trunk->emu->server);
     return tunnel;
 }
@@ -152,7 +152,7 @@ static void on_read(uv_stream_t *socket, ssize_t bytes, const uv_buf_t *buffer)
         return;
     if (bytes == UV_EOF) {
         tunnel->sent_end = true;
-        tell(tunnel, MESSAGE_TCP_END, 0, NULL, 0);
+        tell(tunnel, MESSAGE_TCP_END, 0, nullptr, 0);
         if (tunnel->shut_down)
             forget(tunnel);
     } else if (bytes < 0) {
@@ -180,7 +180,7 @@ static void on_written(uv_write_t *request, int status)
     if (tunnel && status)
         reset(tunnel);
     else if (tunnel)
-        tell(tunnel, MESSAGE_TCP_CREDIT, (int64_t)delivery->length, NULL, 0);
+        tell(tunnel, MESSAGE_TCP_CREDIT, (int64_t)delivery->length, nullptr, 0);
 }
 
 static bool deliver(struct tunnel *tunnel, const struct message *message)
@@ -217,7 +217,7 @@ static void on_connected(uv_connect_t *request, int status)
 
     if (!tunnel)
         return;
-    tell(tunnel, MESSAGE_TCP_ANSWER, status, NULL, 0);
+    tell(tunnel, MESSAGE_TCP_ANSWER, status, nullptr, 0);
     tunnel->state = TUNNEL_OPEN;
     if (status)
         forget(tunnel);
@@ -250,7 +250,7 @@ static bool receive_open(struct tunnels *tunnels, struct message *message, uint6
         error = uv_tcp_connect(&tunnel->connecting, &tunnel->socket,
                                socket_address(&address, ends.to, ends.port), on_connected);
     if (error) {
-        tell(tunnel, MESSAGE_TCP_ANSWER, error, NULL, 0);
+        tell(tunnel, MESSAGE_TCP_ANSWER, error, nullptr, 0);
         forget(tunnel);
     }
     return true;
@@ -310,7 +310,7 @@ static void on_guest(uv_stream_t *listener, int status)
 {
     struct tunnels *tunnels = ((struct door *)listener)->tunnels;
     struct tunnel *any = g_hash_table_find(tunnels->by_id, waits_at, listener);
-    struct sockaddr_in caller = {0};
+    struct sockaddr_in caller = {};
     uv_os_fd_t fd;
 
     if (status || !any)
@@ -327,7 +327,7 @@ static void on_guest(uv_stream_t *listener, int status)
             uv_tcp_nodelay(&tunnel->socket, true);
             tunnel->state = TUNNEL_OPEN;
             leave_door(tunnel);
-            tell(tunnel, MESSAGE_TCP_CREDIT, 0, NULL, 0);
+            tell(tunnel, MESSAGE_TCP_CREDIT, 0, nullptr, 0);
             grant(tunnel, 0);
         }
     }
@@ -402,7 +402,7 @@ struct tunnels *tunnels_new(struct trunk *trunk)
     struct tunnels *tunnels = g_new0(struct tunnels, 1);
 
     tunnels->trunk = trunk;
-    tunnels->by_id = g_hash_table_new_full(hash_64_at, g_int64_equal, NULL, tunnel_free);
+    tunnels->by_id = g_hash_table_new_full(hash_64_at, g_int64_equal, nullptr, tunnel_free);
     return tunnels;
 }
 

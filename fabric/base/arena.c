@@ -63,7 +63,7 @@ static bool take_free(struct zone *zone, unsigned class, uint64_t offset)
 
 static void zone_init(struct zone *zone, uint64_t start, uint64_t end)
 {
-    zone->free_by_offset = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    zone->free_by_offset = g_hash_table_new_full(nullptr, nullptr, nullptr, g_free);
     while (start < end) {
         unsigned class = MIN((unsigned)__builtin_ctzll(start), g_bit_storage(end - start) - 1);
 
@@ -149,7 +149,7 @@ void arena_free(struct arena *arena, uint64_t offset, size_t bytes)
         memset(arena_at(arena, offset), 0, bytes);
     else
         fallocate(arena->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset, (off_t)1 << class);
-    for (; take_free(zone, class, offset ^ UINT64_C(1) << class); class ++)
+    for (; take_free(zone, class, offset ^ UINT64_C(1) << class); class++)
         offset &= ~(UINT64_C(1) << class);
     put_free(zone, class, offset);
 }

@@ -5,7 +5,6 @@
  */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -41,7 +40,7 @@ struct arena_allocator;
 struct arena {
     char *base;
     int fd;
-    struct arena_allocator *allocator; /* NULL in a guest. */
+    struct arena_allocator *allocator; /* nullptr in a guest. */
 };
 
 static inline void *arena_at(const struct arena *arena, uint64_t offset)

@@ -1,7 +1,6 @@
 /* Time and the event queue. The models read time only here, so it can be the wall's or virtual. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -10,7 +9,7 @@
 #define NS_PER_S UINT64_C(1000000000)
 #define CLOCK_NEVER UINT64_MAX
 
-#define container_of(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+#define container_of(pointer, type, member) ((type *)(void *)((char *)(pointer) - offsetof(type, member)))
 
 /* Caller-owned, and idle when zeroed. Stop it before freeing it. */
 struct timer {

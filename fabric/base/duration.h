@@ -2,7 +2,6 @@
 #pragma once
 
 #include <glib.h>
-#include <stdbool.h>
 #include <stdint.h>
 
 /* A number and one of ns, us, ms, s, m, min and h, such as "1.5s". A bare number is in seconds. */

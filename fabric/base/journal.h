@@ -40,7 +40,7 @@ struct journal {
 
 struct journal *journal_new(const struct clock *clock);
 void journal_free(struct journal *journal);
-void journal_add(struct journal *journal, enum journal_kind kind, uint32_t host, int code, const char *format,
-                 ...) G_GNUC_PRINTF(5, 6);
+[[gnu::format(printf, 5, 6)]] void journal_add(struct journal *journal, enum journal_kind kind, uint32_t host,
+                                               int code, const char *format, ...);
 /* Says that the entries from index `first` on are about this QP. */
 void journal_name_qp(struct journal *journal, unsigned first, uint32_t qpn);

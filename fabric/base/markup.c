@@ -6,7 +6,7 @@
 void markup_write_bytes(FILE *out, const char *text, size_t bytes)
 {
     g_autofree char *valid = g_utf8_make_valid(text, (gssize)bytes);
-    g_autoptr(GString) allowed = g_string_new(NULL);
+    g_autoptr(GString) allowed = g_string_new(nullptr);
 
     for (const char *next = valid; *next; next = g_utf8_next_char(next)) {
         gunichar c = g_utf8_get_char(next);

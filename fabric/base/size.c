@@ -9,7 +9,7 @@ bool size_parse(const char *text, uint64_t *bytes, GError **error)
     static const char prefixes[] = "KMG";
     char *unit;
     uint64_t number = g_ascii_strtoull(text, &unit, 10);
-    const char *prefix = *unit ? strchr(prefixes, g_ascii_toupper(*unit)) : NULL;
+    const char *prefix = *unit ? strchr(prefixes, g_ascii_toupper(*unit)) : nullptr;
     unsigned shift = prefix ? 10 * (unsigned)(prefix - prefixes + 1) : 0;
 
     if (prefix)

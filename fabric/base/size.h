@@ -2,7 +2,6 @@
 #pragma once
 
 #include <glib.h>
-#include <stdbool.h>
 #include <stdint.h>
 
 /* A whole number of bytes, or of K, M or G (also KiB or KB..), which are powers of 1024. */

@@ -18,9 +18,9 @@ static bool decode(struct text_file *file, GError **error)
 {
     bool utf16 = g_str_has_prefix(file->text, "\xff\xfe") || g_str_has_prefix(file->text, "\xfe\xff");
 
-    if (utf16 || !g_utf8_validate_len(file->text, file->bytes, NULL)) {
+    if (utf16 || !g_utf8_validate_len(file->text, file->bytes, nullptr)) {
         char *decoded = g_convert(file->text, (gssize)file->bytes, "UTF-8", utf16 ? "UTF-16" : "WINDOWS-1252",
-                                  NULL, &file->bytes, NULL);
+                                  nullptr, &file->bytes, nullptr);
 
         g_free(file->text);
         file->text = decoded;
@@ -120,7 +120,7 @@ void text_file_clear(struct text_file *file)
 {
     g_free(file->path);
     g_free(file->text);
-    *file = (struct text_file){0};
+    *file = (struct text_file){};
 }
 
 void text_file_replace_no_break_spaces(struct text_file *file)
@@ -143,7 +143,7 @@ void text_file_replace_no_break_spaces(struct text_file *file)
 char *text_file_next_line(struct text_file *file)
 {
     if (file->next >= file->bytes)
-        return NULL;
+        return nullptr;
 
     char *line = file->text + file->next;
     char *end = strchrnul(line, '\n');

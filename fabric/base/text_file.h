@@ -2,7 +2,6 @@
 #pragma once
 
 #include <glib.h>
-#include <stdbool.h>
 #include <stddef.h>
 
 struct text_file {
@@ -24,12 +23,13 @@ void text_file_clear(struct text_file *file);
 #define NO_BREAK_SPACE "\xc2\xa0"
 void text_file_replace_no_break_spaces(struct text_file *file);
 
-/* Cuts the next line out of `text`, less its trailing blanks; NULL at the end. The caller may change it. */
+/* Cuts the next line out of `text`, less its trailing blanks; nullptr at the end. The caller may change it.
+ */
 char *text_file_next_line(struct text_file *file);
 
 /* Sets *error to "PATH:LINE: message", or to "PATH: message" if `line` is 0. */
-void text_file_set_error(const struct text_file *file, unsigned line, GError **error, const char *format, ...)
-    G_GNUC_PRINTF(4, 5);
+[[gnu::format(printf, 4, 5)]] void text_file_set_error(const struct text_file *file, unsigned line,
+                                                       GError **error, const char *format, ...);
 
 /* Blames the line last returned, and yields false. */
 #define text_file_error(file, error, ...) (text_file_set_error(file, (file)->line, error, __VA_ARGS__), false)

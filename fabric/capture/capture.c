@@ -82,7 +82,7 @@ static void begin_file(struct capture *capture, enum capture_medium medium)
     pcap_t *format =
         pcap_open_dead_with_tstamp_precision(media[medium].link_type, SNAP_BYTES, PCAP_TSTAMP_PRECISION_NANO);
 
-    capture->dumpers[medium] = file ? pcap_dump_fopen(format, file) : NULL;
+    capture->dumpers[medium] = file ? pcap_dump_fopen(format, file) : nullptr;
     if (!capture->dumpers[medium])
         note_error(capture);
     pcap_close(format);

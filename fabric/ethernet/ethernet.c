@@ -107,7 +107,7 @@ static uint32_t learn_and_look_up(struct lan *lan, uint32_t entry, const struct 
     GHashTable **learned = &switches->learned[lan->options.topology->ports[entry].node];
 
     if (!*learned)
-        *learned = g_hash_table_new(NULL, NULL);
+        *learned = g_hash_table_new(nullptr, nullptr);
     if (!(header->ether_shost[0] & 1))
         g_hash_table_insert(*learned, address_key(header->ether_shost), GUINT_TO_POINTER(entry));
     return GPOINTER_TO_UINT(g_hash_table_lookup(*learned, address_key(header->ether_dhost)));
@@ -164,7 +164,8 @@ static void capture_sent(struct lan *lan, const struct lan_packet *packet)
 
 struct lan *ethernet_new(const struct lan_options *options)
 {
-    static const struct lan_medium medium = {"Ethernet", transmit, NULL, capture_sent, span, free_switches};
+    static const struct lan_medium medium = {"Ethernet",   transmit, nullptr,
+                                             capture_sent, span,     free_switches};
     struct switches *switches = g_new(struct switches, 1);
 
     switches->node_count = options->topology->node_count;

@@ -227,7 +227,7 @@ const struct fault *faults_add(struct faults *faults, const char *text, GError *
     if (!fault_spec_parse(fault->text, &fault->spec, error) || !check(armed, error)) {
         g_prefix_error(error, "fault '%.*s': ", QUOTED_CHARACTERS, fault->text);
         armed_free(armed);
-        return NULL;
+        return nullptr;
     }
     if (fault->spec.probability < 1)
         armed->rng = stream_of(faults, fault->text);
@@ -285,7 +285,7 @@ char *fault_explain_unfired(const struct fault *fault)
 {
     const struct armed_fault *armed = container_of(fault, struct armed_fault, fault);
     const char *noun = acts_on_packets(fault->spec.kind) ? "packets" : "calls";
-    GString *text = g_string_new(NULL);
+    GString *text = g_string_new(nullptr);
 
     g_string_printf(text, "fault %u (%s) never fired: ", fault->number, fault->text);
     if (armed->phase == PHASE_WAITING && fault->spec.trigger == TRIGGER_AFTER_PACKETS)
@@ -317,7 +317,7 @@ bool faults_have(const struct faults *faults, enum fault_kind kind)
 static const struct fault *strike(struct faults *faults, enum fault_kind kind, uint32_t host,
                                   const char *word, uint64_t amount)
 {
-    const struct fault *first = NULL;
+    const struct fault *first = nullptr;
 
     for (unsigned i = 0; faults_have(faults, kind) && i < faults->all->len; i++) {
         struct armed_fault *armed = faults->all->pdata[i];
@@ -349,5 +349,5 @@ void faults_witness_calls(struct faults *faults, struct call_witness *witness)
 
 const struct fault *faults_exceed(struct faults *faults, enum fault_kind kind, uint32_t host, uint64_t amount)
 {
-    return strike(faults, kind, host, NULL, amount);
+    return strike(faults, kind, host, nullptr, amount);
 }

@@ -36,13 +36,13 @@ const struct fault *faults_get(const struct faults *faults, unsigned index);
 /* The fault has fired in another instance. If it counts packets, that count was reached. */
 void faults_fired_elsewhere(struct faults *faults, unsigned index);
 
-/* Appends such as " since 2.000 s (fault 1)". Does nothing if `fault` is NULL. */
+/* Appends such as " since 2.000 s (fault 1)". Does nothing if `fault` is nullptr. */
 void fault_append_since(GString *text, const struct fault *fault);
 
 /* One line on why a fault has not fired, such as "fault 1 (...) never fired: ...". The caller frees it. */
 char *fault_explain_unfired(const struct fault *fault);
 
-/* Caller-owned: carries out a kind of fault that does not act on cables. Any member may be NULL. */
+/* Caller-owned: carries out a kind of fault that does not act on cables. Any member may be nullptr. */
 struct fault_handler {
     /* Refuses, with input_error(), one that could never match. */
     bool (*check)(struct fault_handler *handler, const struct fault *fault, GError **error);
@@ -57,7 +57,7 @@ void faults_handle(struct faults *faults, enum fault_kind kind, struct fault_han
 /*
  * For faults that wait for an occasion: a call, a query or an allocation. Counts the occasion against each
  * active fault of that kind whose host and word are these (or that names none), and returns the first that
- * strikes, which has then fired; or NULL.
+ * strikes, which has then fired; or nullptr.
  */
 const struct fault *faults_strike(struct faults *faults, enum fault_kind kind, uint32_t host,
                                   const char *word);

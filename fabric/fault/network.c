@@ -14,7 +14,7 @@ void network_detach(struct network *network)
     for (uint32_t port = 0; network->ends && port < network->topology->port_count; port++)
         g_slist_free(network->ends[port].faults);
     g_clear_pointer(&network->ends, g_free);
-    network->faults = NULL;
+    network->faults = nullptr;
 }
 
 static struct site *site_at(const struct armed_fault *armed, unsigned index)
@@ -188,7 +188,7 @@ static void expose(struct armed_fault *armed, const struct network *network, con
 
 struct verdict network_cross(struct network *network, uint32_t port, const struct crossing *crossing)
 {
-    struct verdict verdict = {0};
+    struct verdict verdict = {};
 
     if (!network->ends)
         return verdict;
@@ -196,7 +196,7 @@ struct verdict network_cross(struct network *network, uint32_t port, const struc
     const struct cable_end *near = &network->ends[port];
     for (GSList *item = near->faults; item; item = item->next)
         expose(item->data, network, crossing, &verdict);
-    for (GSList *item = near->peer == TOPO_NONE ? NULL : network->ends[near->peer].faults; item;
+    for (GSList *item = near->peer == TOPO_NONE ? nullptr : network->ends[near->peer].faults; item;
          item = item->next) {
         struct armed_fault *armed = item->data;
 
@@ -210,7 +210,7 @@ struct verdict network_cross(struct network *network, uint32_t port, const struc
 char *network_cause(const struct network *network, uint32_t port, const struct fault *fault)
 {
     g_autofree char *name = topology_port_name(network->topology, port);
-    GString *text = g_string_new(NULL);
+    GString *text = g_string_new(nullptr);
     enum fault_kind kind = fault->spec.kind;
     const char *how = kind == FAULT_FLAP      ? "flapping"
                       : kind == FAULT_DROP    ? "dropping"

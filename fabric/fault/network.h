@@ -9,7 +9,8 @@
 /* Caller-owned. */
 struct network {
     const struct topology *topology;
-    /* The bits that stand for a word such as "ack", or 0 if there is no such kind of packet. May be NULL. */
+    /* The bits that stand for a word such as "ack", or 0 if there is no such kind of packet. May be nullptr.
+     */
     uint64_t (*packet_kinds)(const char *word);
     uint32_t max_payload_bytes; /* For refusing a size that cannot occur. */
     uint64_t empty_kinds;       /* Those of packet_kinds that have no payload. */
@@ -27,7 +28,7 @@ void network_detach(struct network *network);
 /* A port's link, as the faults have left it. */
 struct link_condition {
     uint32_t peer;           /* Where the cable leads now, or TOPO_NONE. */
-    const struct fault *cut; /* What keeps it down, or NULL. */
+    const struct fault *cut; /* What keeps it down, or nullptr. */
     struct link_rate rate;   /* The topology's, or less. */
     bool watched;            /* network_cross() must see each packet. Calling it otherwise does no harm. */
 };

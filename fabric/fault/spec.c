@@ -56,7 +56,7 @@ static bool parse_number(const char *word, uint64_t min, uint64_t max, uint64_t 
 {
     bool hex = g_ascii_strncasecmp(word, "0x", 2) == 0;
 
-    if (g_ascii_string_to_unsigned(hex ? word + 2 : word, hex ? 16 : 10, min, max, value, NULL))
+    if (g_ascii_string_to_unsigned(hex ? word + 2 : word, hex ? 16 : 10, min, max, value, nullptr))
         return true;
     if (max == UINT64_MAX)
         return input_error(error, "'%s' is not a whole number from %" G_GUINT64_FORMAT " up", word, min);
@@ -90,7 +90,7 @@ static bool parse_errno(const char *word, uint64_t *value, GError **error)
 
 static bool parse_mtu(const char *word, uint64_t *bytes, GError **error)
 {
-    if (!size_parse(word, bytes, NULL) || *bytes < 256 || *bytes > 2048 || *bytes & (*bytes - 1))
+    if (!size_parse(word, bytes, nullptr) || *bytes < 256 || *bytes > 2048 || *bytes & (*bytes - 1))
         return input_error(error, "'%s' is not 256, 512, 1024 or 2048", word);
     return true;
 }
@@ -170,7 +170,7 @@ static bool parse_value(const char *slot, const char *word, struct fault_spec *s
 static bool fits(const char *slot, const char *word)
 {
     static const char *const keywords[] = {"on",    "over", "under", "packet", "at",
-                                           "after", "for",  "call",  "with",   NULL};
+                                           "after", "for",  "call",  "with",   nullptr};
 
     if (!word || !*word)
         return false;
@@ -195,7 +195,7 @@ static bool unexpected(const char *slot, const char *word, enum fault_kind kind,
 
 static bool follow_syntax(char **words, struct fault_spec *spec, GError **error)
 {
-    g_autofree char *syntax = g_strconcat(kinds[spec->kind].syntax, " " WHEN, NULL);
+    g_autofree char *syntax = g_strconcat(kinds[spec->kind].syntax, " " WHEN, nullptr);
     g_auto(GStrv) slots = g_strsplit(syntax, " ", -1);
     bool skipping = false;
 
@@ -219,7 +219,7 @@ static bool follow_syntax(char **words, struct fault_spec *spec, GError **error)
 
 static bool find_kind(const char *name, enum fault_kind *kind, GError **error)
 {
-    g_autoptr(GString) names = g_string_new(NULL);
+    g_autoptr(GString) names = g_string_new(nullptr);
 
     for (*kind = 0; *kind < FAULT_KINDS; ++*kind) {
         if (is(name, kinds[*kind].name))
@@ -249,14 +249,14 @@ static bool complete(struct fault_spec *spec, GError **error)
 
 bool fault_spec_parse(const char *text, struct fault_spec *spec, GError **error)
 {
-    g_auto(GStrv) words = NULL;
+    g_auto(GStrv) words = nullptr;
 
     *spec = (struct fault_spec){.probability = 1, .max_bytes = UINT32_MAX};
     if (strlen(text) > MAX_TEXT_BYTES)
         return input_error(error, "it is longer than %d bytes", MAX_TEXT_BYTES);
 
     g_autofree char *line = g_strdelimit(g_strdup(text), "\r\n", ' ');
-    if (!g_shell_parse_argv(line, NULL, &words, NULL))
+    if (!g_shell_parse_argv(line, nullptr, &words, nullptr))
         return input_error(error, "it is empty, or has a quotation mark without its partner");
     if (find_kind(words[0], &spec->kind, error) && follow_syntax(words, spec, error) && complete(spec, error))
         return true;

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <glib.h>
-#include <stdbool.h>
 #include <stdint.h>
 
 enum fault_kind {
@@ -47,7 +46,7 @@ struct fault_spec {
     uint64_t for_ns; /* 0 for ever. */
 
     double probability;            /* 1 if the fault names none. */
-    char *word;                    /* The kind of packet, the verb or the rate; or NULL. */
+    char *word;                    /* The kind of packet, the verb or the rate; or nullptr. */
     uint32_t min_bytes, max_bytes; /* Of the payload. */
     uint64_t nth;                  /* The one packet or call that it strikes, or 0 for all. */
     uint64_t delay_ns;             /* How late something is, or how long a flap keeps the link down. */

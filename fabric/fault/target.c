@@ -86,9 +86,9 @@ static bool parse_rate_limit(const char *word, struct link_rate *limit, GError *
 {
     bool no_width = !g_ascii_isdigit(*word), no_speed = g_ascii_tolower(word[strlen(word) - 1]) == 'x';
     g_autofree char *whole =
-        g_strconcat(no_width ? "12x" : "", word, no_speed ? link_speed_name(SPEED_COUNT - 1) : "", NULL);
+        g_strconcat(no_width ? "12x" : "", word, no_speed ? link_speed_name(SPEED_COUNT - 1) : "", nullptr);
 
-    return link_rate_parse(whole, limit, NULL) ||
+    return link_rate_parse(whole, limit, nullptr) ||
            input_error(error, "'%s' is not a rate such as 1xSDR, 2x or QDR", word);
 }
 
@@ -131,7 +131,7 @@ static void find_sites(struct armed_fault *armed, struct network *network, GErro
         site.kinds = network->packet_kinds(spec->word);
     for (unsigned i = 0; i < ports->len; i++) {
         site.port = g_array_index(ports, uint32_t, i);
-        if (check_cable(armed, &site, *error ? NULL : error))
+        if (check_cable(armed, &site, *error ? nullptr : error))
             g_array_append_val(armed->sites, site);
     }
 }
@@ -146,7 +146,7 @@ bool fault_find_target(struct armed_fault *armed, GError **error)
     struct fault *fault = &armed->fault;
     const struct fault_spec *spec = &fault->spec;
     const struct faults *faults = armed->faults;
-    g_autoptr(GError) refusal = NULL;
+    g_autoptr(GError) refusal = nullptr;
 
     if (spec->target)
         locate(fault, faults->topology);
@@ -160,7 +160,7 @@ bool fault_find_target(struct armed_fault *armed, GError **error)
 
     /* It is enough that one cable of one network matches. */
     for (unsigned i = 0; i < faults->networks->len; i++) {
-        g_autoptr(GError) reason = NULL;
+        g_autoptr(GError) reason = nullptr;
 
         find_sites(armed, faults->networks->pdata[i], &reason);
         if (!refusal)

@@ -164,7 +164,7 @@ bool border_note_loss(struct fabric *fabric, const struct border_packet *descrip
     if (!is_possible(fabric, description))
         return false;
 
-    struct packet *packet = rebuild(fabric, description, NULL);
+    struct packet *packet = rebuild(fabric, description, nullptr);
     if (endpoint && endpoint->lost)
         endpoint->lost(endpoint, packet, cause);
     packet_free(packet);

@@ -28,7 +28,7 @@ struct border {
     const uint8_t *parts; /* By node. */
     unsigned part;        /* Ours. */
 
-    /* Returns false if the trunk has no room. `payload` is NULL for zeroes. */
+    /* Returns false if the trunk has no room. `payload` is nullptr for zeroes. */
     bool (*send)(struct border *border, unsigned part, const struct border_packet *packet,
                  const void *payload);
     /* The far end passes these to border_count_corrupt() and border_note_loss(). */

@@ -51,7 +51,7 @@ struct event border_credits_hold(struct timed *timed, uint32_t port, const struc
     struct border_lane *lane = border_lane(timed, port, packet->headers.vl);
     lane->total_blocks += packet_blocks(packet);
     lane->held_blocks += packet_blocks(packet);
-    return (struct event){NULL, port, EVENT_CREDIT, packet->headers.vl, (uint16_t)packet_blocks(packet)};
+    return (struct event){nullptr, port, EVENT_CREDIT, packet->headers.vl, (uint16_t)packet_blocks(packet)};
 }
 
 void border_credits_release(struct timed *timed, const struct event *credit)

@@ -96,7 +96,7 @@ struct passage cable_cross(struct fabric *fabric, uint32_t port, struct packet *
     uint32_t peer = fabric->ports[port].peer;
     uint64_t wire_bytes = packet->transit.wire_bytes;
     bool multicast = is_multicast(&packet->headers);
-    struct verdict verdict = {0};
+    struct verdict verdict = {};
 
     /* Between parts, the one with the lower port applies the faults. */
     if (fabric->ports[port].watched && !(fabric->border && fabric->ports[MIN(port, peer)].foreign)) {
@@ -108,20 +108,20 @@ struct passage cable_cross(struct fabric *fabric, uint32_t port, struct packet *
     if (verdict.dropped) {
         count_crossing(fabric, port, IB_NONE, 1, wire_bytes, multicast);
         lose_to_fault(fabric, packet, port, verdict.dropped);
-        return (struct passage){0};
+        return (struct passage){};
     }
     count_crossing(fabric, port, peer, 1, wire_bytes, multicast);
     if (verdict.corrupted) {
         border_count_corrupt(fabric, peer);
         border_report_corrupt(fabric, peer);
         lose_to_fault(fabric, packet, peer, verdict.corrupted);
-        return (struct passage){0};
+        return (struct passage){};
     }
     if (verdict.duplicated)
         count_crossing(fabric, port, peer, 1, wire_bytes, multicast);
     if (verdict.delayed && !is_management(&packet->headers))
         report_delay(fabric->endpoints[ENDPOINT_DATA], packet, port, verdict.delayed);
-    return (struct passage){packet, verdict.duplicated ? packet_copy(packet) : NULL, verdict.delay_ns};
+    return (struct passage){packet, verdict.duplicated ? packet_copy(packet) : nullptr, verdict.delay_ns};
 }
 
 struct delayed {
@@ -161,6 +161,6 @@ static void discard(void *key, void *value, void *data)
 
 void cable_free_delayed(struct fabric *fabric)
 {
-    g_hash_table_foreach(fabric->delayed, discard, NULL);
+    g_hash_table_foreach(fabric->delayed, discard, nullptr);
     g_hash_table_unref(fabric->delayed);
 }

@@ -58,8 +58,8 @@ struct fabric *fabric_new(const struct topology *topology, const struct fabric_o
         .clock = clock,
         .journal = journal,
         .observers = g_ptr_array_new(),
-        .delayed = g_hash_table_new(NULL, NULL),
-        .last_loss = {.cause = g_string_new(NULL)},
+        .delayed = g_hash_table_new(nullptr, nullptr),
+        .last_loss = {.cause = g_string_new(nullptr)},
         .network = {.topology = topology},
     };
     arena_header(arena)->roots[ARENA_ROOT_FABRIC] = fabric_allocate(fabric, sizeof(struct fabric_state));

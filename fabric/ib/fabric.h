@@ -37,7 +37,8 @@ enum endpoint_class {
     ENDPOINT_CLASSES
 };
 
-/* Caller-owned. Calls come from the clock, never from inside fabric_send. Any but `receive` may be NULL. */
+/* Caller-owned. Calls come from the clock, never from inside fabric_send. Any but `receive` may be nullptr.
+ */
 struct endpoint {
     /* Takes the packet, which arrived at `port`. For a switch's own LID, that is the port it came in by. */
     void (*receive)(struct endpoint *endpoint, uint32_t port, struct packet *packet);
@@ -105,7 +106,7 @@ enum port_change {
     PORT_CHANGED_REMOVED = 1 << 8, /* Its adapter was taken out of the host. */
 };
 
-/* Caller-owned. Any member may be NULL. */
+/* Caller-owned. Any member may be nullptr. */
 struct fabric_observer {
     void (*port_changed)(struct fabric_observer *observer, uint32_t port, unsigned changes);
     /* Counters are about to be read or reset: call fabric_count() for all that skipped the fabric. */

@@ -156,7 +156,7 @@ static uint32_t deliver(struct fabric *fabric, uint32_t port, struct packet *pac
         fabric->gateway->forward(fabric->gateway, packet);
         if (endpoint && endpoint->left)
             endpoint->left(endpoint, packet);
-        endpoint = NULL;
+        endpoint = nullptr;
     }
     if (endpoint)
         endpoint->receive(endpoint, port, packet);
@@ -271,7 +271,7 @@ static void record(struct fabric *fabric, const struct packet *packet)
     uint8_t bytes[WIRE_MAX_BYTES];
 
     if (fabric->roce) {
-        struct wire_ethernet ethernet = {0};
+        struct wire_ethernet ethernet = {};
         uint32_t destination = roce_port(fabric->roce, packet->headers.dlid);
 
         port_mac(fabric->arena, packet->source_port, ethernet.source);

@@ -15,7 +15,7 @@ uint16_t ipv4_checksum(const uint8_t header[IPV4_BYTES])
     for (unsigned at = 0; at < IPV4_BYTES; at += 2)
         sum += (uint32_t)load_be(&header[at], 2);
     sum = (sum & 0xffff) + (sum >> 16);
-    return (uint16_t) ~(sum + (sum >> 16));
+    return (uint16_t)~(sum + (sum >> 16));
 }
 
 void headers_encode_grh(const struct headers *headers, bool roce, uint32_t payload_bytes,

@@ -121,7 +121,7 @@ static void drain(struct timer *timer)
     struct instant *instant = container_of(timer, struct instant, timer);
     struct packet_queue batch = instant->sent;
 
-    instant->sent.head = NULL;
+    instant->sent.head = nullptr;
     while (batch.head)
         launch(instant, packet_queue_pop(&batch));
 }

@@ -67,7 +67,7 @@ static struct link_rate negotiate(const struct port_info *a, const struct port_i
     for (size_t i = 0; speeds && i < G_N_ELEMENTS(widths); i++)
         if (common & link_width_bit(widths[i]))
             return (struct link_rate){widths[i], (uint8_t)(g_bit_storage(speeds) - 1)};
-    return (struct link_rate){0};
+    return (struct link_rate){};
 }
 
 static bool can_train(const struct fabric *fabric, uint32_t port)
@@ -97,7 +97,7 @@ static void update(struct fabric *fabric, uint32_t port, bool force_down)
     struct link_condition link = network_link(&fabric->network, port);
     const uint32_t ends[2] = {port, link.peer};
     unsigned end_count = link.peer == IB_NONE ? 1 : 2, changes[2];
-    struct link_rate rate = {0};
+    struct link_rate rate = {};
 
     /* What has skipped the fabric is counted by where the cables lead, so before they move. */
     if (link.peer != fabric->ports[port].peer)

@@ -64,7 +64,7 @@ struct packet *packet_new(uint32_t payload_bytes, bool with_payload)
 
 struct packet *packet_copy(const struct packet *packet)
 {
-    struct packet *copy = packet_new(packet->payload_bytes, packet->payload != NULL);
+    struct packet *copy = packet_new(packet->payload_bytes, packet->payload != nullptr);
 
     copy->source_port = packet->source_port;
     copy->transit = packet->transit;

@@ -1,7 +1,6 @@
 /* An InfiniBand or RoCE packet, with its headers decoded. Bytes on a wire exist only at the edges. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -181,7 +180,7 @@ struct packet {
     struct packet *next; /* For the queue that owns it. */
     uint32_t source_port;
     uint32_t payload_bytes;
-    uint8_t *payload; /* Owned. NULL for built-in traffic, which leaves the bytes out. */
+    uint8_t *payload; /* Owned. nullptr for built-in traffic, which leaves the bytes out. */
     struct {
         uint32_t port;
         uint16_t wire_bytes;

@@ -167,7 +167,7 @@ static bool begin(struct fault_handler *handler, const struct fault *fault)
     if (fault->spec.kind == FAULT_REMOVE_DEVICE)
         return remove_adapter(fabric, fault->node);
     if (fault->spec.kind == FAULT_PKEY)
-        update_pkeys(port_faults, fault->port, NULL);
+        update_pkeys(port_faults, fault->port, nullptr);
     else
         update_mtu(port_faults, fault->port);
     return true;
@@ -177,7 +177,7 @@ static void end(struct fault_handler *handler, const struct fault *fault)
 {
     struct port_faults *port_faults = container_of(handler, struct port_faults, handler);
     const uint16_t *hidden = port_faults_hidden_pkeys(port_faults, fault->port);
-    uint16_t managed[PORT_PKEYS] = {0};
+    uint16_t managed[PORT_PKEYS] = {};
 
     if (hidden)
         memcpy(managed, hidden, sizeof(managed));
@@ -220,7 +220,7 @@ uint16_t *port_faults_hidden_pkeys(struct port_faults *port_faults, uint32_t por
         if (change->fault->spec.kind == FAULT_PKEY && change->fault->port == port)
             return change->pkeys;
     }
-    return NULL;
+    return nullptr;
 }
 
 static bool covers(const struct fabric *fabric, const struct fault *fault, uint32_t port)
@@ -242,7 +242,7 @@ const struct fault *port_faults_find(struct port_faults *port_faults, enum fault
              (kind != FAULT_PKEY && covers(fabric, fault, fabric->ports[port].peer))))
             return fault;
     }
-    return NULL;
+    return nullptr;
 }
 
 const struct fault *port_faults_took_lid(struct port_faults *port_faults, unsigned lid)
@@ -254,5 +254,5 @@ const struct fault *port_faults_took_lid(struct port_faults *port_faults, unsign
                                       (int)lid >> port_faults->fabric->ports[change->fault->port].lmc)
             return change->fault;
     }
-    return NULL;
+    return nullptr;
 }

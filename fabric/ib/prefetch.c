@@ -59,7 +59,7 @@ void prefetch_events(struct timed *timed, const struct wheel_chunk *chunk)
         if (event->kind != EVENT_ARRIVAL) {
             const struct packet *head = timed->wires[event->port].first_lane.queue.head;
 
-            /* Even a prefetch of NULL walks the page tables. */
+            /* Even a prefetch of nullptr walks the page tables. */
             __builtin_prefetch(head ? (const void *)head : event);
             continue;
         }

@@ -11,7 +11,7 @@ struct packet_queue {
 
 static inline void packet_queue_push(struct packet_queue *queue, struct packet *packet)
 {
-    packet->next = NULL;
+    packet->next = nullptr;
     *(queue->head ? &queue->tail->next : &queue->head) = packet;
     queue->tail = packet;
 }
@@ -79,11 +79,11 @@ struct fabric {
     struct network network;
     struct port_faults *port_faults;
     struct instant *instant;
-    struct timed *timed; /* NULL unless wires take time. */
-    struct roce *roce;   /* NULL on InfiniBand. */
+    struct timed *timed; /* nullptr unless wires take time. */
+    struct roce *roce;   /* nullptr on InfiniBand. */
 
-    struct border *border;          /* NULL with no trunk. */
-    struct fabric_gateway *gateway; /* Or NULL. */
+    struct border *border;          /* nullptr with no trunk. */
+    struct fabric_gateway *gateway; /* Or nullptr. */
     bool congested;
     bool absent_parts[MAX_PARTS];
 };
@@ -147,7 +147,7 @@ uint32_t forward_arrival(struct fabric *fabric, uint32_t port, struct packet *pa
 
 /* The ways in which a packet reaches the far end of a cable. */
 struct passage {
-    struct packet *packet, *duplicate; /* Either may be NULL. */
+    struct packet *packet, *duplicate; /* Either may be nullptr. */
     uint64_t delay_ns;
 };
 
@@ -219,9 +219,9 @@ bool roce_floods(struct roce *roce, uint32_t port);
 
 struct port_faults *port_faults_new(struct fabric *fabric, struct faults *faults);
 void port_faults_free(struct port_faults *port_faults);
-/* While a fault holds a port's P_Key table, the manager writes to the one that this returns. Else NULL. */
+/* While a fault holds a port's P_Key table, the manager writes to the one that this returns. Else nullptr. */
 uint16_t *port_faults_hidden_pkeys(struct port_faults *port_faults, uint32_t port);
-/* The most recent fault of this kind that is in force on the port's cable, or NULL. */
+/* The most recent fault of this kind that is in force on the port's cable, or nullptr. */
 const struct fault *port_faults_find(struct port_faults *port_faults, enum fault_kind kind, uint32_t port);
-/* The fault that took this LID from its port, or NULL. */
+/* The fault that took this LID from its port, or nullptr. */
 const struct fault *port_faults_took_lid(struct port_faults *port_faults, unsigned lid);

@@ -17,8 +17,8 @@ struct roce {
     uint32_t *switches; /* Nodes. */
     uint32_t *ordinals; /* By node: its place among the switches. */
     uint32_t switch_count;
-    uint16_t **distances; /* By switch, then by switch; NULL until needed. */
-    bool *floods;         /* By port; NULL until needed. */
+    uint16_t **distances; /* By switch, then by switch; nullptr until needed. */
+    bool *floods;         /* By port; nullptr until needed. */
 };
 
 struct roce *roce_new(struct fabric *fabric)
@@ -93,7 +93,7 @@ static uint32_t neighbour(const struct roce *roce, uint32_t port)
     return roce->ordinals[roce->fabric->ports[info->peer].node];
 }
 
-/* Breadth first from `root`. Marks the ports of the tree that it finds in `tree`, unless that is NULL. */
+/* Breadth first from `root`. Marks the ports of the tree that it finds in `tree`, unless that is nullptr. */
 static void search(const struct roce *roce, uint32_t root, uint16_t *distances, bool *tree)
 {
     g_autofree uint32_t *queue = g_new(uint32_t, roce->switch_count);
@@ -130,7 +130,7 @@ static uint8_t toward_switch(struct roce *roce, uint32_t index, uint32_t goal, u
 
     if (!roce->distances[goal]) {
         roce->distances[goal] = no_distances(roce);
-        search(roce, goal, roce->distances[goal], NULL);
+        search(roce, goal, roce->distances[goal], nullptr);
     }
     const uint16_t *distances = roce->distances[goal];
     for (unsigned number = 1; number <= node->port_count; number++) {

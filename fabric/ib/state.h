@@ -8,7 +8,6 @@
 #include "fabric/topology/rate.h"
 
 #include <stdatomic.h>
-#include <stdbool.h>
 
 #define IB_NONE UINT32_MAX
 
@@ -70,7 +69,7 @@ static inline uint8_t link_width_bit(unsigned lanes)
  */
 struct port_info {
     /* Forwarding reads these, so they share a cache line. */
-    _Alignas(64) uint32_t node;
+    alignas(64) uint32_t node;
     uint32_t peer; /* Where the cable leads now, or IB_NONE. */
     uint8_t number;
     uint8_t state, phys_state; /* fabric_set_port_state, fabric_retrain_link, fabric_disable_link */
@@ -235,9 +234,9 @@ uint16_t switch_multicast_mask(const struct arena *arena, const struct node_info
 
 /*
  * Follows a directed route from `port`, leaving by the port numbers path[1] to path[hop_count], and fills
- * the same entries of return_path unless that is NULL. Returns the port by which an SMP would arrive (`port`
- * itself after no hop). Returns IB_NONE if it would not, or if a port on the way is watched: then send it as
- * a packet, and the fabric decides.
+ * the same entries of return_path unless that is nullptr. Returns the port by which an SMP would arrive
+ * (`port` itself after no hop). Returns IB_NONE if it would not, or if a port on the way is watched: then
+ * send it as a packet, and the fabric decides.
  */
 uint32_t fabric_follow_route(const struct arena *arena, uint32_t port, const uint8_t *path,
                              unsigned hop_count, uint8_t *return_path);

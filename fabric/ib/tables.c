@@ -132,7 +132,7 @@ static void *gid_key(const uint8_t gid[16])
 
 static GHashTable *index_gids(struct fabric *fabric)
 {
-    GHashTable *ports = g_hash_table_new(NULL, NULL);
+    GHashTable *ports = g_hash_table_new(nullptr, nullptr);
 
     /* Backwards, so that the first port wins if two share a GID. */
     for (uint32_t port = fabric->state->port_count; port-- > 0;) {

@@ -74,7 +74,7 @@ static inline void post_service(struct timed *timed, uint32_t port)
 
 static inline struct event credit_of(const struct packet *packet)
 {
-    return (struct event){NULL, packet->transit.port, EVENT_CREDIT, packet->transit.vl,
+    return (struct event){nullptr, packet->transit.port, EVENT_CREDIT, packet->transit.vl,
                           (uint16_t)packet_blocks(packet)};
 }
 
@@ -349,7 +349,7 @@ void timed_import(struct timed *timed, uint32_t port, struct packet *packet)
 {
     uint32_t peer = timed->wires[port].peer;
     struct event credit = border_credits_hold(timed, port, packet);
-    struct passage passage = {0};
+    struct passage passage = {};
 
     enter(timed);
     packet->transit.port = IB_NONE;

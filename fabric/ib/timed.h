@@ -34,7 +34,7 @@ struct lane {
 
 /* One direction of a cable. All that a packet on VL0 needs is in this cache line. */
 struct wire {
-    _Alignas(64) struct lane first_lane;
+    alignas(64) struct lane first_lane;
     uint64_t free_at_ps;
     uint64_t uncounted_bytes, uncounted_wait_ps;
     uint32_t uncounted_packets;

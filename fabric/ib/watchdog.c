@@ -69,7 +69,7 @@ static void look_for_loop(struct timed *timed, struct place start)
             return;
     } while (place.port != start.port || place.lane != start.lane);
 
-    g_autoptr(GString) ports = g_string_new(NULL);
+    g_autoptr(GString) ports = g_string_new(nullptr);
     for (unsigned i = 0; i < length; i++) {
         g_autofree char *name = topology_port_name(fabric->topology, loop[i].port);
 

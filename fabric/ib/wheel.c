@@ -20,7 +20,7 @@ struct wheel_chunk *wheel_grow(struct wheel *wheel, unsigned index)
         wheel->spare = chunk->next;
     else
         chunk = g_new(struct wheel_chunk, 1);
-    chunk->next = NULL;
+    chunk->next = nullptr;
     chunk->count = 0;
     *(slot->tail ? &slot->tail->next : &slot->head) = chunk;
     slot->tail = chunk;
@@ -60,7 +60,7 @@ struct wheel_chunk *wheel_take(struct wheel *wheel, uint64_t time_ns)
     unsigned index = time_ns % WHEEL_SLOTS;
     struct wheel_chunk *chunks = wheel->slots[index].head;
 
-    wheel->slots[index] = (struct wheel_slot){0};
+    wheel->slots[index] = (struct wheel_slot){};
     wheel->occupied[index / 64] &= ~bit(index);
     if (!wheel->occupied[index / 64])
         wheel->occupied_words[index / 64 / 64] &= ~bit(index / 64);

@@ -33,7 +33,7 @@ static uint16_t vcrc(const uint8_t *bytes, size_t length)
 }
 
 /*
- * The ICRC takes as ones all that may change on the way. `lrh` is NULL if a router could replace it, and
+ * The ICRC takes as ones all that may change on the way. `lrh` is nullptr if a router could replace it, and
  * `route` is what stands between it and the BTH: nothing, a GRH, or IP and UDP headers.
  */
 static uint32_t icrc(const uint8_t *lrh, const uint8_t *route, size_t route_bytes, const uint8_t *end)
@@ -179,7 +179,7 @@ size_t wire_encode_ib(const struct packet *packet, uint8_t out[WIRE_MAX_BYTES])
         headers_encode_grh(headers, false, packet->payload_bytes, &out[LRH_BYTES]);
 
     uint8_t *end = encode_transport(packet, &out[LRH_BYTES + grh_bytes]);
-    uint32_t invariant = icrc(grh_bytes ? NULL : out, &out[LRH_BYTES], grh_bytes, end);
+    uint32_t invariant = icrc(grh_bytes ? nullptr : out, &out[LRH_BYTES], grh_bytes, end);
     memcpy(end, &invariant, ICRC_BYTES);
     uint16_t variant = vcrc(out, length - VCRC_BYTES);
     memcpy(end + ICRC_BYTES, &variant, VCRC_BYTES);
@@ -201,7 +201,7 @@ enum wire_error wire_decode_ib(const uint8_t *bytes, size_t length, struct packe
         return WIRE_BAD_VCRC;
     if (bytes[0] & 0x0f || (bytes[1] & 3) < LNH_LOCAL || (grh_bytes && bytes[LRH_BYTES] >> 4 != 6))
         return WIRE_NOT_OURS;
-    uint32_t invariant = icrc(grh_bytes ? NULL : bytes, &bytes[LRH_BYTES], grh_bytes, end);
+    uint32_t invariant = icrc(grh_bytes ? nullptr : bytes, &bytes[LRH_BYTES], grh_bytes, end);
     if (memcmp(&invariant, end, ICRC_BYTES) != 0)
         return WIRE_BAD_ICRC;
 
@@ -260,7 +260,7 @@ size_t wire_encode_roce(const struct packet *packet, const struct wire_ethernet 
     store_be(&udp[6], 0, 2);
 
     uint8_t *end = encode_transport(packet, udp + UDP_BYTES);
-    uint32_t invariant = icrc(NULL, ip, ip_bytes + UDP_BYTES, end);
+    uint32_t invariant = icrc(nullptr, ip, ip_bytes + UDP_BYTES, end);
     memcpy(end, &invariant, ICRC_BYTES);
     return (size_t)(end - out) + ICRC_BYTES;
 }
@@ -302,11 +302,11 @@ enum wire_error wire_decode_roce(const uint8_t *bytes, size_t length, struct wir
         return WIRE_BAD_LENGTH;
 
     const uint8_t *end = udp + udp_bytes - ICRC_BYTES;
-    uint32_t invariant = icrc(NULL, ip, ip_bytes + UDP_BYTES, end);
+    uint32_t invariant = icrc(nullptr, ip, ip_bytes + UDP_BYTES, end);
     if (memcmp(&invariant, end, ICRC_BYTES) != 0)
         return WIRE_BAD_ICRC;
 
-    struct headers headers = {0};
+    struct headers headers = {};
     memcpy(ethernet->destination, bytes, ETH_ALEN);
     memcpy(ethernet->source, &bytes[ETH_ALEN], ETH_ALEN);
     ethernet->ip_id = ipv4 ? (uint16_t)load_be(&ip[4], 2) : 0;

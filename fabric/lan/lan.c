@@ -46,7 +46,7 @@ static void start_next(struct channel *channel)
 {
     GList *next = g_queue_pop_head_link(&channel->waiting);
 
-    channel->busy = next != NULL;
+    channel->busy = next != nullptr;
     if (next)
         channel->lan->medium->transmit(next->data);
 }
@@ -176,7 +176,7 @@ void channel_withdraw(struct flight *flight)
     struct channel *channel = &flight->lan->channels[flight->port];
 
     if (channel->parked == flight)
-        channel->parked = NULL;
+        channel->parked = nullptr;
     else
         g_queue_unlink(&channel->waiting, &flight->in_queue);
 }

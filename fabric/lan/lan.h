@@ -35,7 +35,7 @@ struct lan_options {
     struct clock *clock;
     struct journal *journal;
     struct faults *faults;
-    struct capture *capture; /* Or NULL. */
+    struct capture *capture; /* Or nullptr. */
     struct lan_endpoint *endpoint;
     uint32_t link_mbit_per_s;
     bool timed; /* Otherwise a wire takes no time. */

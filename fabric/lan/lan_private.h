@@ -43,10 +43,10 @@ struct lan_medium {
     const char *name;
     /* The flight has the channel of its `port`, until channel_free_in(). */
     void (*transmit)(struct flight *flight);
-    /* A card that had said STOP takes this one now. May be NULL if the medium parks none. */
+    /* A card that had said STOP takes this one now. May be nullptr if the medium parks none. */
     void (*resume)(struct flight *flight);
     void (*capture_sent)(struct lan *lan, const struct lan_packet *packet);
-    /* These may be NULL. */
+    /* These may be nullptr. */
     void (*rewired)(struct lan *lan);
     GDestroyNotify free_state;
 };

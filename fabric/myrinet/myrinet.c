@@ -143,7 +143,7 @@ static void transmit(struct flight *flight)
     flight->held[flight->held_count++] = flight->port;
     flight->passing_ns = MAX(flight->passing_ns, passing_ns);
     if (!flight_cross(flight, &corrupted)) {
-        discard(flight, NULL);
+        discard(flight, nullptr);
         return;
     }
     if (corrupted)
@@ -182,7 +182,7 @@ struct lan *myrinet_new(const struct lan_options *options, GError **error)
         (void)input_error(error, "%s has a cable, but a Myrinet crossbar has %d ports at most: try clos:%u%s",
                           name, MYRINET_MAX_CROSSBAR_PORTS, topology->host_count,
                           topology->host_count > 1024 ? ",radix=32" : "");
-        return NULL;
+        return nullptr;
     }
-    return lan_new(options, &medium, NULL);
+    return lan_new(options, &medium, nullptr);
 }

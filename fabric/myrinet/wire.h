@@ -21,12 +21,12 @@ struct myrinet_scout {
     uint8_t crossbar_ports, entry_port, crossbar_id[4];
 };
 
-/* NULL if it is none. */
+/* nullptr if it is none. */
 static inline const struct myrinet_scout *myrinet_as_scout(const uint8_t *packet, uint32_t length)
 {
     return length >= sizeof(struct myrinet_scout) && (packet[0] << 8 | packet[1]) == MYRINET_TYPE_SCOUT
                ? (const struct myrinet_scout *)packet
-               : NULL;
+               : nullptr;
 }
 
 /* A hop is the signed distance from the port that a packet enters by to the one that it leaves by. */

@@ -39,7 +39,7 @@ char *builder_next_line(struct builder *builder)
         if (!line || (*line && *skip_blanks(line) != '#'))
             return line;
     }
-    return NULL;
+    return nullptr;
 }
 
 const char *builder_string(struct builder *builder, const char *text)
@@ -143,7 +143,7 @@ bool builder_declare_ports(struct builder *builder, uint32_t node, uint32_t coun
 struct draft_port *builder_port(struct builder *builder, struct port_ref port)
 {
     if (builder->error)
-        return NULL;
+        return nullptr;
 
     struct draft_node *draft = builder_node(builder, port.node);
     uint32_t limit = draft->declared ? draft->node.port_count : TOPO_MAX_NODE_PORTS;
@@ -151,10 +151,10 @@ struct draft_port *builder_port(struct builder *builder, struct port_ref port)
     if (port.number < 1 || port.number > limit) {
         (void)builder_fail(builder, "%s has no port %u: its ports are 1 to %u", node_text(builder, port.node),
                            port.number, limit);
-        return NULL;
+        return nullptr;
     }
     if (port.number > draft->node.port_count && !grow_ports(builder, draft, port.number))
-        return NULL;
+        return nullptr;
     return &draft->ports[port.number];
 }
 
@@ -363,5 +363,5 @@ struct topology *builder_finish(struct builder *builder, const struct topology_o
         return builder->topology;
     g_propagate_error(error, builder->error);
     topology_free(builder->topology);
-    return NULL;
+    return nullptr;
 }

@@ -53,22 +53,23 @@ struct builder {
 };
 
 void builder_init(struct builder *builder, struct text_file *file);
-/* Ends the builder's life. Returns NULL if anything failed. */
+/* Ends the builder's life. Returns nullptr if anything failed. */
 struct topology *builder_finish(struct builder *builder, const struct topology_options *options,
                                 GError **error);
 
 /* Each records a failure, unless there is one, and yields false. */
 #define builder_fail_at(builder, line, ...)                                                                  \
-    (text_file_set_error((builder)->file, line, (builder)->error ? NULL : &(builder)->error, __VA_ARGS__),   \
+    (text_file_set_error((builder)->file, line, (builder)->error ? nullptr : &(builder)->error,              \
+                         __VA_ARGS__),                                                                       \
      false)
 #define builder_fail(builder, ...) builder_fail_at(builder, (builder)->file->line, __VA_ARGS__)
 
-/* The file's next line that is neither blank nor a comment; NULL at its end and after a failure. */
+/* The file's next line that is neither blank nor a comment; nullptr at its end and after a failure. */
 char *builder_next_line(struct builder *builder);
 
 /* Copies that live as long as the topology. */
 const char *builder_string(struct builder *builder, const char *text);
-const char *builder_printf(struct builder *builder, const char *format, ...) G_GNUC_PRINTF(2, 3);
+[[gnu::format(printf, 2, 3)]] const char *builder_printf(struct builder *builder, const char *format, ...);
 
 /* Valid until the next node is added. */
 static inline struct draft_node *builder_node(const struct builder *builder, uint32_t node)
@@ -83,7 +84,7 @@ uint32_t builder_add_node(struct builder *builder, enum topo_kind kind, const ch
 void builder_describe(struct builder *builder, uint32_t node, const char *description);
 bool builder_declare_ports(struct builder *builder, uint32_t node, uint32_t count);
 
-/* Returns NULL after a failure. Valid until the node's next port is asked for. */
+/* Returns nullptr after a failure. Valid until the node's next port is asked for. */
 struct draft_port *builder_port(struct builder *builder, struct port_ref port);
 bool builder_set_port_guid(struct builder *builder, struct port_ref port, uint64_t guid);
 bool builder_set_lid(struct builder *builder, struct port_ref port, uint32_t lid, uint32_t lmc);

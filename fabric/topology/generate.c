@@ -222,10 +222,7 @@ static void generate_dragonfly(struct builder *builder, const struct shape *shap
     }
 }
 
-#define SETTING(name, fallback)                                                                              \
-    {                                                                                                        \
-#name "=", offsetof(struct shape, name), fallback                                                    \
-    }
+#define SETTING(name, fallback) {#name "=", offsetof(struct shape, name), fallback}
 
 static const struct generator {
     const char *name, *usage;
@@ -256,12 +253,12 @@ static const struct generator *find_generator(const char *source)
     for (size_t i = 0; i < G_N_ELEMENTS(generators); i++)
         if (strncmp(source, generators[i].name, length) == 0 && !generators[i].name[length])
             return &generators[i];
-    return NULL;
+    return nullptr;
 }
 
 bool is_generator(const char *source)
 {
-    return find_generator(source) != NULL;
+    return find_generator(source) != nullptr;
 }
 
 static uint32_t *setting_field(struct shape *shape, const struct setting *setting)

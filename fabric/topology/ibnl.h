@@ -9,7 +9,7 @@ enum {
     IBNL_MAX_STEPS = 4 * TOPO_MAX_PORTS, /* Boards and wires, over all the systems of a topology. */
 };
 
-/* A wire from a part's port to another part's, or to the panel if `peer` is NULL. */
+/* A wire from a part's port to another part's, or to the panel if `peer` is nullptr. */
 struct ibnl_wire {
     const char *port, *peer, *peer_port;
     struct link_rate rate;
@@ -19,7 +19,7 @@ struct ibnl_wire {
 /* A chip, or a board if `board_type` is set. */
 struct ibnl_part {
     const char *name, *board_type;
-    char *modifiers; /* For the boards inside this one, or NULL. */
+    char *modifiers; /* For the boards inside this one, or nullptr. */
     enum topo_kind kind;
     uint32_t port_count;
     uint16_t device_id;
@@ -50,7 +50,7 @@ struct ibnl_catalogue;
 
 struct ibnl_catalogue *ibnl_catalogue_new(struct builder *builder);
 void ibnl_catalogue_free(struct ibnl_catalogue *catalogue);
-/* Records a failure, and returns NULL, if there is no such type. */
+/* Records a failure, and returns nullptr, if there is no such type. */
 const struct ibnl_system *ibnl_catalogue_find(struct ibnl_catalogue *catalogue, const char *type);
 
 /* A socket on a panel. */
@@ -61,7 +61,7 @@ struct ibnl_plug {
 
 /*
  * Adds the chips and the inner cables of one system, and returns its plugs by name. `modifiers` is the text
- * after "CFG:", or NULL. `steps` counts towards IBNL_MAX_STEPS.
+ * after "CFG:", or nullptr. `steps` counts towards IBNL_MAX_STEPS.
  */
 GHashTable *ibnl_instantiate(struct builder *builder, const struct ibnl_system *type, const char *name,
                              const char *modifiers, size_t *steps);

@@ -75,7 +75,8 @@ static void index_file(GHashTable *paths, const char *path)
 {
     struct text_file text;
 
-    if (!g_file_test(path, G_FILE_TEST_IS_REGULAR) || !text_file_read(&text, path, IBNL_MAX_FILE_BYTES, NULL))
+    if (!g_file_test(path, G_FILE_TEST_IS_REGULAR) ||
+        !text_file_read(&text, path, IBNL_MAX_FILE_BYTES, nullptr))
         return;
     text_file_replace_no_break_spaces(&text);
     for (char *at; (at = text_file_next_line(&text));) {
@@ -91,9 +92,9 @@ static void index_file(GHashTable *paths, const char *path)
 
 static void index_matches(GHashTable *paths, const char *pattern)
 {
-    glob_t found = {0};
+    glob_t found = {};
 
-    if (glob(pattern, GLOB_BRACE, NULL, &found) == 0)
+    if (glob(pattern, GLOB_BRACE, nullptr, &found) == 0)
         for (size_t i = 0; i < found.gl_pathc; i++)
             index_file(paths, found.gl_pathv[i]);
     globfree(&found);
@@ -101,7 +102,7 @@ static void index_matches(GHashTable *paths, const char *pattern)
 
 static void index_folder(GHashTable *paths, const char *folder)
 {
-    g_autoptr(GString) pattern = g_string_new(NULL);
+    g_autoptr(GString) pattern = g_string_new(nullptr);
 
     for (; *folder; folder++)
         g_string_append_printf(pattern, "%s%c", strchr("*?[]{}\\", *folder) ? "\\" : "", *folder);
@@ -136,7 +137,7 @@ struct ibnl_catalogue *ibnl_catalogue_new(struct builder *builder)
 
     catalogue->builder = builder;
     catalogue->files = g_ptr_array_new_with_free_func(ibnl_file_free);
-    catalogue->types = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    catalogue->types = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, nullptr);
     catalogue->own_paths = path_table_new();
     index_search_path(catalogue->own_paths, search_path ? search_path : "");
     index_folder(catalogue->own_paths, beside);
@@ -156,7 +157,7 @@ static bool fetch_definition(struct ibnl_catalogue *catalogue, const char *type,
 {
     GError **error = &catalogue->builder->error;
     const char *path = g_hash_table_lookup(catalogue->own_paths, type);
-    g_autoptr(GString) built_in = g_string_new(NULL);
+    g_autoptr(GString) built_in = g_string_new(nullptr);
 
     if (!path && define_built_in(built_in, type))
         return text_file_from_bytes(text, type, built_in->str, built_in->len, error);
@@ -187,5 +188,5 @@ const struct ibnl_system *ibnl_catalogue_find(struct ibnl_catalogue *catalogue, 
                            "unknown system type '%s': put its .ibnl file beside this one, or in a folder "
                            "on IBDM_IBNL_PATH",
                            type);
-    return builder->error ? NULL : system;
+    return builder->error ? nullptr : system;
 }

@@ -37,7 +37,7 @@ static void add_modifiers(struct assembly *assembly, const char *path, const cha
 
     for (const char *board; (board = scan_word(&at)) && step(assembly, assembly->builder->file->line);) {
         const char *modifier = scan_word(&at);
-        g_autofree char *key = g_strconcat(path, "/", board, NULL);
+        g_autofree char *key = g_strconcat(path, "/", board, nullptr);
 
         if (!modifier)
             (void)builder_fail(assembly->builder, "expected BOARD=MODIFIER after CFG:");
@@ -67,7 +67,7 @@ static uint32_t add_chip(struct assembly *assembly, const struct ibnl_part *part
     struct draft_node *draft = builder_node(builder, node);
 
     draft->given_name = builder_string(builder, name);
-    draft->node.system = strchr(assembly->name, '/') ? NULL : assembly->name;
+    draft->node.system = strchr(assembly->name, '/') ? nullptr : assembly->name;
     draft->node.device_id = part->device_id;
     draft->node.vendor_id = part->device_id ? MELLANOX_VENDOR_ID : 0;
     return node;
@@ -79,10 +79,10 @@ static GHashTable *add_board(struct assembly *assembly, const struct ibnl_file *
     g_autofree char *modifier = g_strdup(g_hash_table_lookup(assembly->modifiers, path));
 
     g_hash_table_remove(assembly->modifiers, path);
-    if (modifier && g_strv_contains((const char *[]){"R", "X", "Removed", NULL}, modifier))
-        return NULL;
+    if (modifier && g_strv_contains((const char *[]){"R", "X", "Removed", nullptr}, modifier))
+        return nullptr;
 
-    g_autofree char *type = g_strjoin(":", part->board_type, modifier, NULL);
+    g_autofree char *type = g_strjoin(":", part->board_type, modifier, nullptr);
     const struct ibnl_system *board = g_hash_table_lookup(file->boards, type);
 
     if (!board)
@@ -92,7 +92,7 @@ static GHashTable *add_board(struct assembly *assembly, const struct ibnl_file *
         (void)builder_fail(assembly->builder, "boards are nested more than %d deep", IBNL_MAX_DEPTH);
     else if (part->modifiers)
         add_modifiers(assembly, path, part->modifiers);
-    return board && !assembly->builder->error ? assemble(assembly, board, path, depth + 1) : NULL;
+    return board && !assembly->builder->error ? assemble(assembly, board, path, depth + 1) : nullptr;
 }
 
 /* A board that is removed, or a variant without that port, leaves the wire hanging, which is no error. */
@@ -105,20 +105,20 @@ static bool find_plug(struct builder *builder, const struct instance *instance, 
         *plug = (struct ibnl_plug){.port.node = instance->node, .rate = RATE_UNSTATED};
         if (!scan_number(&at, &plug->port.number) || *at)
             return builder_fail(builder, "a chip's port is a number, not '%s'", port);
-        return builder_port(builder, plug->port) != NULL;
+        return builder_port(builder, plug->port) != nullptr;
     }
 
-    const struct ibnl_plug *found = instance->plugs ? g_hash_table_lookup(instance->plugs, port) : NULL;
+    const struct ibnl_plug *found = instance->plugs ? g_hash_table_lookup(instance->plugs, port) : nullptr;
 
     if (found)
         *plug = *found;
-    return found != NULL;
+    return found != nullptr;
 }
 
 static void add_wire(struct builder *builder, GHashTable *instances, const struct instance *from,
                      const struct ibnl_wire *wire, GHashTable *panel)
 {
-    const struct instance *to = wire->peer ? g_hash_table_lookup(instances, wire->peer) : NULL;
+    const struct instance *to = wire->peer ? g_hash_table_lookup(instances, wire->peer) : nullptr;
     struct ibnl_plug near, far;
 
     if (wire->peer && !to)
@@ -144,13 +144,13 @@ static void free_instance(void *pointer)
 static GHashTable *assemble(struct assembly *assembly, const struct ibnl_system *system, const char *path,
                             unsigned depth)
 {
-    g_autoptr(GHashTable) instances = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_instance);
-    GHashTable *panel = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
+    g_autoptr(GHashTable) instances = g_hash_table_new_full(g_str_hash, g_str_equal, nullptr, free_instance);
+    GHashTable *panel = g_hash_table_new_full(g_str_hash, g_str_equal, nullptr, g_free);
     const struct ibnl_part *parts = (const void *)system->parts->data;
     unsigned count = system->parts->len;
 
     for (unsigned i = 0; i < count && step(assembly, parts[i].line); i++) {
-        g_autofree char *part_path = g_strconcat(path, "/", parts[i].name, NULL);
+        g_autofree char *part_path = g_strconcat(path, "/", parts[i].name, nullptr);
         struct instance *instance = g_new(struct instance, 1);
 
         *instance = (struct instance){.node = TOPO_NONE};
@@ -184,7 +184,7 @@ GHashTable *ibnl_instantiate(struct builder *builder, const struct ibnl_system *
     if (modifiers)
         add_modifiers(&assembly, name, modifiers);
 
-    bool failed_before = builder->error != NULL;
+    bool failed_before = builder->error != nullptr;
 
     builder->file = &type->file->text;
     GHashTable *panel = assemble(&assembly, type, name, 0);
@@ -193,7 +193,7 @@ GHashTable *ibnl_instantiate(struct builder *builder, const struct ibnl_system *
         g_prefix_error(&builder->error, "%s:%u: in ", plan->path, plan->line);
 
     g_hash_table_iter_init(&iterator, unused);
-    if (g_hash_table_iter_next(&iterator, &key, NULL))
+    if (g_hash_table_iter_next(&iterator, &key, nullptr))
         (void)builder_fail(builder, "CFG: names the board %s, which does not exist", (const char *)key);
     g_hash_table_iter_init(&iterator, panel);
     while (!builder->error && g_hash_table_iter_next(&iterator, &key, &plug))

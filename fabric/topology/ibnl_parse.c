@@ -54,7 +54,7 @@ static bool begin_system(struct parser *parser, GHashTable *table, char *names)
 {
     bool named = false;
 
-    parser->part = NULL;
+    parser->part = nullptr;
     parser->system = g_new(struct ibnl_system, 1);
     parser->system->file = parser->file;
     parser->system->parts = g_array_new(false, false, sizeof(struct ibnl_part));
@@ -84,7 +84,7 @@ static bool add_part(struct parser *parser, struct ibnl_part part)
 static bool parse_chip(struct parser *parser, char *at)
 {
     char *words[MAX_WORDS];
-    struct ibnl_part part = {0};
+    struct ibnl_part part = {};
     uint32_t device_id;
 
     if (scan_words(at, words, MAX_WORDS) != 4 || !scan_number(&words[1], &part.port_count) || *words[1])
@@ -117,34 +117,34 @@ static bool parse_wire(struct parser *parser, const char *port, char *at)
 
     if (!parser->part || count < 2 || count > 3 || !ibdm_arrow_parse(words[0], &wire.rate))
         return false;
-    wire.peer = count == 3 ? words[1] : NULL;
+    wire.peer = count == 3 ? words[1] : nullptr;
     wire.peer_port = words[count - 1];
     g_array_append_val(parser->part->wires, wire);
     return true;
 }
 
-/* Returns NULL, or what the line should have been. */
+/* Returns nullptr, or what the line should have been. */
 static const char *parse_line(struct parser *parser, char *at)
 {
     if (parser->part && scan_literal(&at, "CFG:")) {
         parser->part->modifiers = at;
-        return NULL;
+        return nullptr;
     }
 
     const char *first = scan_word(&at);
 
     /* An attribute, such as "U1=isChaBma", tells IBDM where a chassis's management agent is. */
     if (!first || *first == '#' || strchr(first, '='))
-        return NULL;
+        return nullptr;
     if (strcmp(first, "SYSTEM") == 0)
-        return begin_system(parser, parser->file->boards, at) ? NULL : "SYSTEM NAME[,NAME...]";
+        return begin_system(parser, parser->file->boards, at) ? nullptr : "SYSTEM NAME[,NAME...]";
     if (strcmp(first, "TOPSYSTEM") == 0)
-        return begin_system(parser, parser->file->types, at) ? NULL : "TOPSYSTEM NAME[,NAME...]";
+        return begin_system(parser, parser->file->types, at) ? nullptr : "TOPSYSTEM NAME[,NAME...]";
     if (strcmp(first, "NODE") == 0)
-        return parse_chip(parser, at) ? NULL : "NODE SW|CA PORTS DEVICE NAME, inside a system";
+        return parse_chip(parser, at) ? nullptr : "NODE SW|CA PORTS DEVICE NAME, inside a system";
     if (strcmp(first, "SUBSYSTEM") == 0)
-        return parse_board(parser, at) ? NULL : "SUBSYSTEM TYPE NAME, inside a system";
-    return parse_wire(parser, first, at) ? NULL : "PORT -> [PART] PORT, under a NODE or a SUBSYSTEM";
+        return parse_board(parser, at) ? nullptr : "SUBSYSTEM TYPE NAME, inside a system";
+    return parse_wire(parser, first, at) ? nullptr : "PORT -> [PART] PORT, under a NODE or a SUBSYSTEM";
 }
 
 struct ibnl_file *ibnl_parse(struct builder *builder, struct text_file *text)
@@ -153,7 +153,7 @@ struct ibnl_file *ibnl_parse(struct builder *builder, struct text_file *text)
     struct parser parser = {.file = file};
 
     file->text = *text;
-    *text = (struct text_file){0};
+    *text = (struct text_file){};
     text_file_replace_no_break_spaces(&file->text);
     file->systems = g_ptr_array_new_with_free_func(free_system);
     file->boards = g_hash_table_new(g_str_hash, g_str_equal);

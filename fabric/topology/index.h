@@ -15,7 +15,7 @@ GHashTable *guid_table_new(void);
 
 static inline const void *guid_key(uint64_t guid)
 {
-    G_STATIC_ASSERT(sizeof(void *) == sizeof(guid));
+    static_assert(sizeof(void *) == sizeof(guid));
     return GSIZE_TO_POINTER(guid); /* NOLINT(performance-no-int-to-ptr) */
 }
 

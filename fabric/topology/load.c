@@ -41,7 +41,7 @@ static const struct format *recognise(const char *text)
         }
         text += length + strspn(text + length, "\n");
     }
-    return NULL;
+    return nullptr;
 }
 
 struct topology *topology_parse(struct text_file *file, const struct topology_options *options,
@@ -86,7 +86,7 @@ struct topology *topology_load(const char *source, const struct topology_options
                                 "no such file, and not pair, star:HOSTS, fat-tree:HOSTS, "
                                 "clos:HOSTS, torus:XxYxZ or dragonfly:GROUPS");
         }
-        return NULL;
+        return nullptr;
     }
 
     struct topology *topology = topology_parse(&file, options, error);

@@ -100,7 +100,7 @@ static void form_hosts(struct builder *builder)
 {
     struct topology *topology = builder->topology;
     g_autofree struct adapter *adapters = g_new(struct adapter, builder->nodes->len);
-    struct topo_host *host = NULL;
+    struct topo_host *host = nullptr;
     uint32_t count = 0;
 
     for (uint32_t n = 0; n < builder->nodes->len; n++) {
@@ -135,7 +135,7 @@ static void form_hosts(struct builder *builder)
 static char *managed_switch_name(const char *text)
 {
     const char *name = strchr(text, ';');
-    const char *model = name ? strchr(name, ':') : NULL;
+    const char *model = name ? strchr(name, ':') : nullptr;
 
     if (!g_str_has_prefix(text, "MF") || !model)
         return g_strdup(text);

@@ -67,7 +67,8 @@ static int compare_indices(const void *a, const void *b)
     return (*(const uint32_t *)a > *(const uint32_t *)b) - (*(const uint32_t *)a < *(const uint32_t *)b);
 }
 
-/* The same for leaves under the same switches, and for higher switches over the same ones. NULL for neither.
+/* The same for leaves under the same switches, and for higher switches over the same ones. nullptr for
+ * neither.
  */
 static char *cabling_key(const struct folding *folding, uint32_t node)
 {
@@ -81,10 +82,10 @@ static char *cabling_key(const struct folding *folding, uint32_t node)
             found[count++] = next;
     }
     if (!count)
-        return NULL;
+        return nullptr;
     qsort(found, count, sizeof(*found), compare_indices);
 
-    GString *key = g_string_new(NULL);
+    GString *key = g_string_new(nullptr);
 
     g_string_printf(key, "tier %u", tier);
     for (uint32_t i = 0; i < count; i++)
@@ -104,7 +105,7 @@ static char *box_key(const struct folding *folding, uint32_t n)
 {
     const struct topology *topology = folding->topology;
     const struct topo_node *node = &topology->nodes[n];
-    char *key = NULL;
+    char *key = nullptr;
 
     if (node->host != TOPO_NONE) {
         uint32_t leaf = first_neighbour(topology, n);
@@ -114,7 +115,7 @@ static char *box_key(const struct folding *folding, uint32_t n)
         return g_strdup_printf("host %u", node->host);
     }
     if (folds_into_chassis(folding, node))
-        return g_strconcat("chassis ", node->system, NULL);
+        return g_strconcat("chassis ", node->system, nullptr);
     if (node->kind == TOPO_SWITCH && folding->tier_width[folding->tier[n]] > MAX_UNFOLDED_SWITCHES)
         key = cabling_key(folding, n);
     return key ? key : g_strdup_printf("node %u", n);
@@ -150,7 +151,7 @@ static void add_to_box(struct folding *folding, GHashTable *box_by_key, uint32_t
 static void form_boxes(struct folding *folding)
 {
     const struct topology *topology = folding->topology;
-    g_autoptr(GHashTable) box_by_key = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GHashTable) box_by_key = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, nullptr);
 
     for (uint32_t node = 0; node < topology->node_count; node++)
         if (topology->nodes[node].kind == TOPO_SWITCH)

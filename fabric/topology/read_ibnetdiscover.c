@@ -22,7 +22,7 @@ struct reader {
     struct link_rate rate; /* As ibsim's "width=" and "speed=" lines have set it. */
     uint32_t chassis;      /* The one whose heading we are under, or 0. */
     uint32_t node;         /* The one whose ports are being listed. */
-    const char *board;     /* Its board, such as "Chassis1/Line3", or NULL. */
+    const char *board;     /* Its board, such as "Chassis1/Line3", or nullptr. */
 };
 
 /* What follows the '#' of a line: "BEFORE "DESCRIPTION" AFTER". */
@@ -51,10 +51,10 @@ static bool scan_node_keyword(char **at, enum topo_kind *kind, uint32_t *port_co
 static char *scan_quoted(char **at)
 {
     char *text = *at;
-    char *end = scan_literal(&text, "\"") ? strchr(text, '"') : NULL;
+    char *end = scan_literal(&text, "\"") ? strchr(text, '"') : nullptr;
 
     if (!end)
-        return NULL;
+        return nullptr;
     *end = '\0';
     *at = end + 1;
     return text;
@@ -119,7 +119,7 @@ static uint32_t mention_node(struct reader *reader, const char *id, const char *
 
 static void place_in_chassis(struct reader *reader, struct draft_node *draft)
 {
-    reader->board = NULL;
+    reader->board = nullptr;
     /* A managed director's descriptions name its boards better than a running number does. */
     if (!reader->chassis || !reader->preamble.board || g_str_has_prefix(draft->node.description, "MF"))
         return;
@@ -157,17 +157,17 @@ static bool read_node(struct reader *reader, char *at, enum topo_kind kind, uint
     place_in_chassis(reader, draft);
     if (kind == TOPO_SWITCH) {
         draft->ports[0].guid = preamble->port0_guid;
-        draft->node.enhanced_port0 = strstr(remark.after, "enhanced port 0") != NULL;
+        draft->node.enhanced_port0 = strstr(remark.after, "enhanced port 0") != nullptr;
         read_lid(builder, (struct port_ref){reader->node, 0}, remark.after);
     }
-    reader->preamble = (struct preamble){0};
+    reader->preamble = (struct preamble){};
     return builder_declare_ports(builder, reader->node, port_count);
 }
 
 /* "[1]", then perhaps "[ext 4]" and "(GUID)". */
 static bool scan_port(char **at, struct port_mention *port)
 {
-    *port = (struct port_mention){0};
+    *port = (struct port_mention){};
     if (!scan_literal(at, "[") || !scan_number(at, &port->number) || !scan_literal(at, "]"))
         return false;
     if (scan_literal(at, "[ext") && !(scan_number(at, &port->external) && scan_literal(at, "]")))
@@ -244,7 +244,7 @@ static bool read_cable(struct reader *reader, char *at)
     struct builder *builder = reader->builder;
     struct port_mention here, there;
     struct link_rate rate = reader->rate;
-    const char *peer_id = scan_port(&at, &here) ? scan_quoted(&at) : NULL;
+    const char *peer_id = scan_port(&at, &here) ? scan_quoted(&at) : nullptr;
 
     if (!peer_id || !scan_port(&at, &there))
         return builder_fail(builder, "expected a cable, such as [1] \"PEER\"[2]");
@@ -300,7 +300,7 @@ static uint64_t *scan_preamble_key(char **at, struct preamble *preamble)
     if (scan_literal(at, "switchguid") || scan_literal(at, "caguid") || scan_literal(at, "hcaguids") ||
         scan_literal(at, "rtguid"))
         return &preamble->guid;
-    return NULL;
+    return nullptr;
 }
 
 static bool read_preamble_value(struct reader *reader, char *at, uint64_t *field)

@@ -103,7 +103,7 @@ static bool read_row(struct reader *reader, char *at)
     if (cabled && !(scan_end(&at, &far) && scan_literal(&at, "(")))
         return false;
 
-    char *close = scan_literal(&at, "'") ? strrchr(at, '\'') : NULL;
+    char *close = scan_literal(&at, "'") ? strrchr(at, '\'') : nullptr;
 
     if (!close)
         return false;

@@ -67,7 +67,7 @@ static uint32_t add_switch(struct reader *reader, const char *key, const char *n
 static uint32_t find_switch(struct reader *reader, const char *word)
 {
     uint32_t number;
-    g_autofree char *key = parse_number(word, &number) ? g_strdup_printf("%u", number) : NULL;
+    g_autofree char *key = parse_number(word, &number) ? g_strdup_printf("%u", number) : nullptr;
     uint32_t node = index_get(reader->switch_by_name, key ? key : word);
 
     if (node == TOPO_NONE && key)

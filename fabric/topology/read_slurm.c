@@ -203,7 +203,7 @@ void read_slurm(struct builder *builder)
     g_autoptr(GHashTable) switch_by_name = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GHashTable) last_adapter_by_host = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GArray) children = g_array_new(false, false, sizeof(struct children));
-    g_autoptr(GString) joined = g_string_new(NULL);
+    g_autoptr(GString) joined = g_string_new(nullptr);
     struct reader reader = {builder, switch_by_name, last_adapter_by_host, children};
 
     for (char *line; (line = builder_next_line(builder));) {

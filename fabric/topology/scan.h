@@ -4,7 +4,6 @@
 #include "fabric/topology/rate.h"
 
 #include <glib.h>
-#include <stdbool.h>
 #include <string.h>
 
 static inline bool is_blank(char c)
@@ -66,14 +65,14 @@ static inline bool scan_hex(char **at, uint64_t *value)
     return true;
 }
 
-/* Cuts the next word out of the line; NULL at its end. */
+/* Cuts the next word out of the line; nullptr at its end. */
 static inline char *scan_word(char **at)
 {
     char *word = skip_blanks(*at);
     char *end = word + strcspn(word, " \t");
 
     if (end == word)
-        return NULL;
+        return nullptr;
     *at = *end ? end + 1 : end;
     *end = '\0';
     return word;

@@ -12,7 +12,7 @@ static guint guid_hash(const void *key)
 
 GHashTable *guid_table_new(void)
 {
-    return g_hash_table_new(guid_hash, NULL);
+    return g_hash_table_new(guid_hash, nullptr);
 }
 
 bool guid_name_parse(const char *name, enum topo_kind *kind, uint64_t *guid)
@@ -66,7 +66,7 @@ static uint32_t find_by_alias(const struct topology *topology, const char *name)
     bool adapter = g_str_has_suffix(name, "/mlx5_0");
     g_autofree char *other = adapter || g_str_has_suffix(name, "/U1")
                                  ? g_strndup(name, (size_t)(strrchr(name, '/') - name))
-                                 : g_strconcat(name, "/U1", NULL);
+                                 : g_strconcat(name, "/U1", nullptr);
     uint32_t node = index_get(names, other);
 
     return adapter && node != TOPO_NONE && topology->nodes[node].host == TOPO_NONE ? TOPO_NONE : node;

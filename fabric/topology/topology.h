@@ -5,7 +5,6 @@
 #include "fabric/topology/rate.h"
 
 #include <glib.h>
-#include <stdbool.h>
 #include <stdint.h>
 
 /* In place of any index. */
@@ -29,7 +28,7 @@ struct topo_port {
     uint64_t guid;
     uint32_t node;
     uint32_t peer;     /* The port at the cable's other end. */
-    const char *label; /* Its name on a chassis, such as "mySwitch/Leaf2/P1", or NULL. */
+    const char *label; /* Its name on a chassis, such as "mySwitch/Leaf2/P1", or nullptr. */
     uint16_t lid;      /* As the file had it, or 0. */
     uint8_t lmc;
     uint8_t number;
@@ -41,7 +40,7 @@ struct topo_node {
     const char *name; /* Unique: "leaf0"; "node0" for a host's first adapter, "node0/mlx5_1" for another. */
     const char *description;
     const char *system; /* The box that it is in: a host, a switch, or a chassis such as "mySwitch". */
-    const char *board;  /* In a chassis, such as "Leaf2" for the chip "mySwitch/Leaf2/U1"; else NULL. */
+    const char *board;  /* In a chassis, such as "Leaf2" for the chip "mySwitch/Leaf2/U1"; else nullptr. */
     enum topo_kind kind;
     uint32_t vendor_id;
     uint16_t device_id;
@@ -73,9 +72,9 @@ struct topology_options {
     const char *node_name_map;
 };
 
-/* `source` is a file or a generator such as "fat-tree:16"; NULL is the default, four hosts on leaf0. */
+/* `source` is a file or a generator such as "fat-tree:16"; nullptr is the default, four hosts on leaf0. */
 struct topology *topology_load(const char *source, const struct topology_options *options, GError **error);
-/* The same for a file that has been read, whose lines it uses up. `options` may be NULL in both. */
+/* The same for a file that has been read, whose lines it uses up. `options` may be nullptr in both. */
 struct topology *topology_parse(struct text_file *file, const struct topology_options *options,
                                 GError **error);
 void topology_free(struct topology *topology);

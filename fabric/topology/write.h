@@ -28,6 +28,6 @@ struct topology_marks {
     const bool *struck_ports, *struck_nodes; /* By a fault. */
 };
 
-/* `marks` may be NULL. */
+/* `marks` may be nullptr. */
 void topology_write_marked_svg(const struct topology *topology, const struct topology_marks *marks,
                                FILE *out);

@@ -11,7 +11,7 @@ enum {
 
 struct topology_counts topology_count(const struct topology *topology)
 {
-    struct topology_counts counts = {0};
+    struct topology_counts counts = {};
 
     for (uint32_t node = 0; node < topology->node_count; node++) {
         counts.switches += topology->nodes[node].kind == TOPO_SWITCH;
@@ -35,7 +35,7 @@ static void write_name(FILE *out, const char *name, uint32_t place, uint32_t cou
 void topology_write_summary(const struct topology *topology, FILE *out)
 {
     struct topology_counts counts = topology_count(topology);
-    uint32_t links[SPEED_COUNT][MAX_LANES + 1] = {0};
+    uint32_t links[SPEED_COUNT][MAX_LANES + 1] = {};
 
     fprintf(out, "hosts    %6u", topology->host_count);
     for (uint32_t host = 0; host < topology->host_count; host++)
@@ -73,7 +73,7 @@ static json_t *node_json(const struct topology *topology, const struct topo_node
     return json_pack("{ss ss so ss si ss? ss ss?}", "name", node->name, "kind", kinds[node->kind], "guid",
                      json_sprintf("0x%016" PRIx64, node->guid), "description", node->description, "ports",
                      node->port_count, "host",
-                     node->host == TOPO_NONE ? NULL : topology->hosts[node->host].name, "system",
+                     node->host == TOPO_NONE ? nullptr : topology->hosts[node->host].name, "system",
                      node->system, "board", node->board);
 }
 

@@ -23,7 +23,7 @@ struct bundle_marks {
 static char *bundle_title(const struct topology *topology, const struct picture *picture,
                           const struct picture_bundle *bundle)
 {
-    GString *title = g_string_new(NULL);
+    GString *title = g_string_new(nullptr);
 
     if (bundle->cable_count == 1) {
         g_autofree char *near = topology_port_name(topology, bundle->port);
@@ -104,7 +104,7 @@ static struct bundle_marks *fold_marks(const struct topology *topology, const st
 {
     const struct picture_bundle *bundles = (const void *)picture->bundles->data;
     struct bundle_marks *folded = g_new0(struct bundle_marks, picture->bundles->len);
-    g_autoptr(GHashTable) by_boxes = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) by_boxes = g_hash_table_new(nullptr, nullptr);
 
     for (uint32_t i = 0; i < picture->bundles->len; i++)
         g_hash_table_insert(by_boxes, pair_key(bundles[i].lower, bundles[i].upper), &folded[i]);
@@ -113,7 +113,7 @@ static struct bundle_marks *fold_marks(const struct topology *topology, const st
         uint32_t box = picture->box_of_node[port->node];
         struct bundle_marks *bundle =
             port->peer == TOPO_NONE
-                ? NULL
+                ? nullptr
                 : g_hash_table_lookup(by_boxes,
                                       pair_key(box, picture->box_of_node[topology->ports[port->peer].node]));
 
@@ -230,5 +230,5 @@ void topology_write_marked_svg(const struct topology *topology, const struct top
 
 void topology_write_svg(const struct topology *topology, FILE *out)
 {
-    topology_write_marked_svg(topology, NULL, out);
+    topology_write_marked_svg(topology, nullptr, out);
 }

@@ -111,7 +111,7 @@ uint8_t *parts_cut(const struct topology *topology, unsigned part_count, char *c
 {
     g_autofree int *parts = g_new(int, topology->node_count);
     struct cut cut = {topology, part_count, parts};
-    bool used[MAX_PARTS] = {0};
+    bool used[MAX_PARTS] = {};
 
     for (uint32_t node = 0; node < topology->node_count; node++)
         parts[node] = UNPLACED;
@@ -120,13 +120,13 @@ uint8_t *parts_cut(const struct topology *topology, unsigned part_count, char *c
 
         if (part == part_count) {
             (void)input_error(error, "--part is given more often than the trunk has parts (%u)", part_count);
-            return NULL;
+            return nullptr;
         }
         for (char **pattern = patterns; *pattern; pattern++)
             if (!place_named(&cut, g_strstrip(*pattern), part, error))
-                return NULL;
+                return nullptr;
     }
-    place_hosts(&cut, named != NULL);
+    place_hosts(&cut, named != nullptr);
 
     g_autofree uint8_t *result = g_new(uint8_t, topology->node_count);
     for (uint32_t node = 0, turn = 0; node < topology->node_count; node++) {
@@ -141,7 +141,7 @@ uint8_t *parts_cut(const struct topology *topology, unsigned part_count, char *c
         if (!used[part]) {
             (void)input_error(error, "part %u of %u would be empty: use fewer, or name them with --part",
                               part, part_count);
-            return NULL;
+            return nullptr;
         }
     }
     return g_steal_pointer(&result);

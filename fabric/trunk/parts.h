@@ -8,8 +8,8 @@ enum {
 };
 
 /*
- * Returns each node's part, for the caller to free. `named` is NULL, or has for the first parts a list such
- * as "leaf0,node1*" and then NULL. What it does not name is shared out.
+ * Returns each node's part, for the caller to free. `named` is nullptr, or has for the first parts a list
+ * such as "leaf0,node1*" and then nullptr. What it does not name is shared out.
  */
 uint8_t *parts_cut(const struct topology *topology, unsigned part_count, char *const *named, GError **error);
 

@@ -33,7 +33,7 @@ bool ring_map(struct ring *ring, int fd, unsigned index)
 
     if (fstat(fd, &status) || status.st_size < offset + RING_FILE_BYTES)
         return false;
-    uint8_t *start = mmap(NULL, MAPPED_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, offset);
+    uint8_t *start = mmap(nullptr, MAPPED_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, offset);
     if (start == MAP_FAILED)
         return false;
     if (mmap(start + RING_FILE_BYTES, RING_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd,
@@ -49,5 +49,5 @@ void ring_unmap(struct ring *ring)
 {
     if (ring->header)
         munmap(ring->header, MAPPED_BYTES);
-    *ring = (struct ring){0};
+    *ring = (struct ring){};
 }

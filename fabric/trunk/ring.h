@@ -2,7 +2,6 @@
 #pragma once
 
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -14,9 +13,9 @@ enum {
 
 /* The indices run freely. Each side stores its own and then reads the other's flag, and the reverse. */
 struct ring_header {
-    _Alignas(64) _Atomic uint64_t head;
+    alignas(64) _Atomic uint64_t head;
     _Atomic uint32_t writer_waits;
-    _Alignas(64) _Atomic uint64_t tail;
+    alignas(64) _Atomic uint64_t tail;
     _Atomic uint32_t reader_awake;
 };
 

@@ -51,7 +51,7 @@ static int open_socket(const char *server)
         int listener = fd;
         check(bind(listener, found->ai_addr, found->ai_addrlen), "bind");
         check(listen(listener, 1), "listen");
-        fd = accept(listener, NULL, NULL);
+        fd = accept(listener, nullptr, nullptr);
         close(listener);
     }
     freeaddrinfo(found);
@@ -61,7 +61,7 @@ static int open_socket(const char *server)
 struct peer *peer_open(int argc, char **argv)
 {
     struct peer *peer = need(calloc(1, sizeof(*peer)), "calloc");
-    struct ibv_device **devices = need(ibv_get_device_list(NULL), "ibv_get_device_list");
+    struct ibv_device **devices = need(ibv_get_device_list(nullptr), "ibv_get_device_list");
 
     if (!devices[0])
         errx(1, "no adapter");
@@ -69,9 +69,9 @@ struct peer *peer_open(int argc, char **argv)
     ibv_free_device_list(devices);
     peer->pd = need(ibv_alloc_pd(peer->context), "ibv_alloc_pd");
     peer->channel = need(ibv_create_comp_channel(peer->context), "ibv_create_comp_channel");
-    peer->send_cq = need(ibv_create_cq(peer->context, QUEUE_DEPTH, NULL, NULL, 0), "ibv_create_cq");
+    peer->send_cq = need(ibv_create_cq(peer->context, QUEUE_DEPTH, nullptr, nullptr, 0), "ibv_create_cq");
     peer->receive_cq =
-        need(ibv_create_cq(peer->context, QUEUE_DEPTH, NULL, peer->channel, 0), "ibv_create_cq");
+        need(ibv_create_cq(peer->context, QUEUE_DEPTH, nullptr, peer->channel, 0), "ibv_create_cq");
     peer->mr = need(ibv_reg_mr(peer->pd, peer->buffer, sizeof(peer->buffer), ACCESS), "ibv_reg_mr");
     peer->is_server = argc < 2;
     peer->socket = open_socket(argv[1]);

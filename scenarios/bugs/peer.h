@@ -5,7 +5,6 @@
 #pragma once
 
 #include <infiniband/verbs.h>
-#include <stdbool.h>
 
 enum {
     QUEUE_DEPTH = 64,

@@ -59,7 +59,7 @@ int main(int argc, char **argv)
     status = count ? GM_SUCCESS : status;
     for (unsigned i = 0; i < count; i++) {
         if (status == GM_SUCCESS)
-            status = exchange(ports[i], argc > 1 ? argv[1] : NULL);
+            status = exchange(ports[i], argc > 1 ? argv[1] : nullptr);
         gm_close(ports[i]);
     }
     if (status == GM_SUCCESS)

@@ -51,7 +51,7 @@ static void those_who_reuse_an_address_cannot_listen_on_it(void **state)
 
 static struct event request_to(const char *host, uint16_t port)
 {
-    struct rdma_conn_param request = parameters(NULL, 0);
+    struct rdma_conn_param request = parameters(nullptr, 0);
 
     assert_int_equal(rdma_connect(route_to(host, port, RDMA_PS_TCP), &request), 0);
     return expect(passive, RDMA_CM_EVENT_CONNECT_REQUEST, 0);
@@ -102,28 +102,28 @@ static void an_address_that_nobody_has_does_not_resolve(void **state)
     struct sockaddr_in *vacant = (struct sockaddr_in *)ADDRESS("node3", 4000);
 
     vacant->sin_addr.s_addr = htobe32(be32toh(vacant->sin_addr.s_addr) + 1);
-    assert_int_equal(rdma_resolve_addr(id, NULL, (struct sockaddr *)vacant, 20), 0);
+    assert_int_equal(rdma_resolve_addr(id, nullptr, (struct sockaddr *)vacant, 20), 0);
     expect(active, RDMA_CM_EVENT_ADDR_ERROR, -ETIMEDOUT);
     /* An address kept for documentation. Resolving it is a look-up in a table, and sends nothing. */
-    assert_int_equal(rdma_resolve_addr(id, NULL, ADDRESS("192.0.2.1", 4000), 20), 0);
+    assert_int_equal(rdma_resolve_addr(id, nullptr, ADDRESS("192.0.2.1", 4000), 20), 0);
     expect(active, RDMA_CM_EVENT_ADDR_ERROR, -ENODEV);
-    assert_int_equal(rdma_resolve_addr(id, NULL, ADDRESS("node1", 4000), 20), 0);
+    assert_int_equal(rdma_resolve_addr(id, nullptr, ADDRESS("node1", 4000), 20), 0);
     expect(active, RDMA_CM_EVENT_ADDR_RESOLVED, 0);
 }
 
 static void steps_out_of_order_are_refused(void **state)
 {
     struct rdma_cm_id *id = listen_on("node0", 0, RDMA_PS_TCP, 0);
-    struct rdma_conn_param request = parameters(NULL, 0);
+    struct rdma_conn_param request = parameters(nullptr, 0);
 
     assert_fails(rdma_listen(id, 0), EINVAL);
     assert_fails(rdma_resolve_route(id, 1000), EINVAL);
     assert_fails(rdma_connect(id, &request), EINVAL);
     assert_fails(rdma_accept(id, &request), EINVAL);
-    assert_fails(rdma_reject(id, NULL, 0), EINVAL);
+    assert_fails(rdma_reject(id, nullptr, 0), EINVAL);
 
     id = new_id(active, RDMA_PS_TCP);
-    assert_int_equal(rdma_resolve_addr(id, NULL, ADDRESS("node1", 4000), 1000), 0);
+    assert_int_equal(rdma_resolve_addr(id, nullptr, ADDRESS("node1", 4000), 1000), 0);
     expect(active, RDMA_CM_EVENT_ADDR_RESOLVED, 0);
     assert_fails(rdma_disconnect(id), EINVAL);
     assert_fails(rdma_resolve_route(id, 0), EINVAL);
@@ -156,9 +156,9 @@ static void a_program_can_bring_its_own_path(void **state)
                                          .pkey = known->pkey,
                                          .mtu = IBV_MTU_512}};
     struct rdma_cm_id *id = new_id(active, RDMA_PS_TCP);
-    struct rdma_conn_param request = parameters(NULL, 0);
+    struct rdma_conn_param request = parameters(nullptr, 0);
 
-    assert_int_equal(rdma_resolve_addr(id, NULL, ADDRESS("node0", 4000), 1000), 0);
+    assert_int_equal(rdma_resolve_addr(id, nullptr, ADDRESS("node0", 4000), 1000), 0);
     expect(active, RDMA_CM_EVENT_ADDR_RESOLVED, 0);
     assert_int_equal(rdma_set_option(id, RDMA_OPTION_IB, RDMA_OPTION_IB_PATH, &own, sizeof(own)), 0);
     expect(active, RDMA_CM_EVENT_ROUTE_RESOLVED, 0);
@@ -180,7 +180,7 @@ static void a_gid_serves_as_an_address_and_frees_all_the_private_data(void **sta
     memcpy(&address.sib_addr, &route_to("node0", 1, RDMA_PS_TCP)->route.path_rec->sgid, 16);
     assert_int_equal(rdma_bind_addr(listener, (struct sockaddr *)&address), 0);
     assert_int_equal(rdma_listen(listener, 0), 0);
-    assert_int_equal(rdma_resolve_addr(id, NULL, (struct sockaddr *)&address, 1000), 0);
+    assert_int_equal(rdma_resolve_addr(id, nullptr, (struct sockaddr *)&address, 1000), 0);
     expect(active, RDMA_CM_EVENT_ADDR_RESOLVED, 0);
     assert_int_equal(rdma_resolve_route(id, 100000), 0);
     expect(active, RDMA_CM_EVENT_ROUTE_RESOLVED, 0);
@@ -207,5 +207,5 @@ int main(void)
         CM_TEST(a_gid_serves_as_an_address_and_frees_all_the_private_data),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -21,7 +21,7 @@ static struct rdma_cm_id *id_with_event(struct rdma_event_channel *channel)
 {
     struct rdma_cm_id *id = new_id(channel, RDMA_PS_TCP);
 
-    assert_int_equal(rdma_resolve_addr(id, NULL, ADDRESS("node1", 4000), 1000), 0);
+    assert_int_equal(rdma_resolve_addr(id, nullptr, ADDRESS("node1", 4000), 1000), 0);
     return id;
 }
 
@@ -64,7 +64,7 @@ static void a_destroyed_connection_takes_its_events_along(void **state)
 static void a_destroyed_listener_rejects_its_unread_requests(void **state)
 {
     struct rdma_cm_id *listener = listen_on("0.0.0.0", 4000, RDMA_PS_TCP, 0);
-    struct rdma_conn_param request = parameters(NULL, 0);
+    struct rdma_conn_param request = parameters(nullptr, 0);
 
     assert_int_equal(rdma_connect(route_to("node0", 4000, RDMA_PS_TCP), &request), 0);
     assert_true(is_readable(passive, -1));
@@ -83,7 +83,7 @@ static void migration_moves_unread_events(void **state)
     assert_false(is_readable(active, 0));
 
     /* With no channel, each call waits for its own event. */
-    assert_int_equal(rdma_migrate_id(moves, NULL), 0);
+    assert_int_equal(rdma_migrate_id(moves, nullptr), 0);
     assert_int_equal(rdma_resolve_route(moves, 100000), 0);
     assert_int_equal(moves->event->event, RDMA_CM_EVENT_ROUTE_RESOLVED);
     assert_fails(rdma_connect(moves, &(struct rdma_conn_param){.qp_num = 9}), ECONNREFUSED);
@@ -92,7 +92,7 @@ static void migration_moves_unread_events(void **state)
 static void a_listener_migrates_with_its_unread_requests(void **state)
 {
     struct rdma_cm_id *listener = listen_on("0.0.0.0", 4000, RDMA_PS_TCP, 0);
-    struct rdma_conn_param request = parameters(NULL, 0), reply = parameters(NULL, 0);
+    struct rdma_conn_param request = parameters(nullptr, 0), reply = parameters(nullptr, 0);
 
     assert_int_equal(rdma_connect(route_to("node0", 4000, RDMA_PS_TCP), &request), 0);
     assert_true(is_readable(passive, -1));
@@ -113,7 +113,7 @@ static void *take_events(void *unused)
     for (int i = 0; i < MANY / THREADS; i++)
         if (rdma_get_cm_event(active, &event) || rdma_ack_cm_event(event))
             return active;
-    return NULL;
+    return nullptr;
 }
 
 static void threads_share_the_events(void **state)
@@ -122,7 +122,7 @@ static void threads_share_the_events(void **state)
     void *failure;
 
     for (int i = 0; i < THREADS; i++)
-        assert_int_equal(pthread_create(&threads[i], NULL, take_events, NULL), 0);
+        assert_int_equal(pthread_create(&threads[i], nullptr, take_events, nullptr), 0);
     for (int i = 0; i < MANY; i++)
         id_with_event(active);
     for (int i = 0; i < THREADS; i++) {
@@ -139,7 +139,7 @@ static void *wait_for_ever(void *unused)
     static struct ucma_abi_get_event get = {HEADER(get_event, GET_EVENT, event)};
 
     get.response = (uintptr_t)&event;
-    return SEND(get) < 0 ? NULL : &event;
+    return SEND(get) < 0 ? nullptr : &event;
 }
 
 static void a_waiting_thread_can_be_cancelled(void **state)
@@ -147,7 +147,7 @@ static void a_waiting_thread_can_be_cancelled(void **state)
     pthread_t thread;
     void *result;
 
-    assert_int_equal(pthread_create(&thread, NULL, wait_for_ever, NULL), 0);
+    assert_int_equal(pthread_create(&thread, nullptr, wait_for_ever, nullptr), 0);
     usleep(1000);
     assert_int_equal(pthread_cancel(thread), 0);
     assert_int_equal(pthread_join(thread, &result), 0);
@@ -163,10 +163,10 @@ static void a_signal_interrupts_the_wait(void **state)
 {
     struct rdma_cm_event *event;
 
-    sigaction(SIGALRM, &(struct sigaction){.sa_handler = do_nothing}, NULL);
-    setitimer(ITIMER_REAL, &(struct itimerval){{0, 5000}, {0, 5000}}, NULL);
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = do_nothing}, nullptr);
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, 5000}, {0, 5000}}, nullptr);
     assert_fails(rdma_get_cm_event(active, &event), EINTR);
-    setitimer(ITIMER_REAL, &(struct itimerval){{0}}, NULL);
+    setitimer(ITIMER_REAL, &(struct itimerval){{}}, nullptr);
 }
 
 static void a_forked_child_needs_a_channel_of_its_own(void **state)
@@ -175,8 +175,8 @@ static void a_forked_child_needs_a_channel_of_its_own(void **state)
     int status;
 
     if (!fork())
-        _exit(rdma_create_id(active, &id, NULL, RDMA_PS_TCP) != -1 || errno != EACCES ||
-              rdma_create_id(rdma_create_event_channel(), &id, NULL, RDMA_PS_TCP));
+        _exit(rdma_create_id(active, &id, nullptr, RDMA_PS_TCP) != -1 || errno != EACCES ||
+              rdma_create_id(rdma_create_event_channel(), &id, nullptr, RDMA_PS_TCP));
     wait(&status);
     assert_int_equal(status, 0);
     id_with_event(active);
@@ -269,5 +269,5 @@ int main(void)
         CM_TEST(malformed_commands_leave_other_channels_working),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -42,8 +42,7 @@ static void each_side_gets_the_others_parameters(void **state)
     assert_int_equal(rdma_set_option(client, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &(uint8_t){11}, 1),
                      0);
     assert_int_equal(rdma_connect(client, &request), 0);
-    assert_fails(rdma_init_qp_attr(client, &(struct ibv_qp_attr){.qp_state = IBV_QPS_RTR}, &(int){0}),
-                 EINVAL);
+    assert_fails(rdma_init_qp_attr(client, &(struct ibv_qp_attr){.qp_state = IBV_QPS_RTR}, &(int){}), EINVAL);
 
     struct event event = expect(passive, RDMA_CM_EVENT_CONNECT_REQUEST, 0);
     struct rdma_cm_id *server = event.is.id;
@@ -87,13 +86,13 @@ static void private_data_past_the_limit_is_refused(void **state)
 
 static void a_rejection_has_a_reason_and_private_data(void **state)
 {
-    struct rdma_conn_param request = parameters(NULL, 0);
+    struct rdma_conn_param request = parameters(nullptr, 0);
 
     assert_int_equal(rdma_reject(request_pair().server, pattern, REJ_ROOM), 0);
     struct event event = expect(active, RDMA_CM_EVENT_REJECTED, REJECTED_BY_CONSUMER);
     assert_carries(&event, REJ_ROOM);
 
-    assert_int_equal(rdma_reject_ece(request_pair().server, NULL, 0), 0);
+    assert_int_equal(rdma_reject_ece(request_pair().server, nullptr, 0), 0);
     expect(active, RDMA_CM_EVENT_REJECTED, 35);
 
     assert_int_equal(rdma_connect(route_to("node1", 4000, RDMA_PS_TCP), &request), 0);
@@ -103,7 +102,7 @@ static void a_rejection_has_a_reason_and_private_data(void **state)
 static void a_request_may_come_between_bind_and_listen(void **state)
 {
     struct rdma_cm_id *listener = new_id(passive, RDMA_PS_TCP);
-    struct rdma_conn_param request = parameters(NULL, 0);
+    struct rdma_conn_param request = parameters(nullptr, 0);
 
     assert_int_equal(rdma_bind_addr(listener, ADDRESS("node0", 4001)), 0);
     assert_int_equal(rdma_connect(route_to("node0", 4001, RDMA_PS_TCP), &request), 0);
@@ -118,7 +117,7 @@ static void a_request_may_come_between_bind_and_listen(void **state)
 static void a_reply_can_be_rejected_too(void **state)
 {
     struct pair pair = request_pair();
-    struct rdma_conn_param reply = parameters(NULL, 0);
+    struct rdma_conn_param reply = parameters(nullptr, 0);
 
     assert_int_equal(rdma_accept(pair.server, &reply), 0);
     expect(active, RDMA_CM_EVENT_CONNECT_RESPONSE, 0);
@@ -165,7 +164,7 @@ static void both_sides_can_disconnect_at_once(void **state)
 static void the_peer_of_a_destroyed_identifier_is_told(void **state)
 {
     struct pair pair = request_pair();
-    struct rdma_conn_param reply = parameters(NULL, 0);
+    struct rdma_conn_param reply = parameters(nullptr, 0);
 
     destroy_id(pair.server);
     expect(active, RDMA_CM_EVENT_REJECTED, REJECTED_BY_CONSUMER);
@@ -195,7 +194,7 @@ static void the_peer_of_a_destroyed_identifier_is_told(void **state)
 static void notify_stands_in_for_a_late_rtu(void **state)
 {
     struct pair pair = request_pair();
-    struct rdma_conn_param reply = parameters(NULL, 0);
+    struct rdma_conn_param reply = parameters(nullptr, 0);
 
     assert_fails(rdma_notify(pair.server, IBV_EVENT_COMM_EST), EINVAL);
     assert_int_equal(rdma_accept(pair.server, &reply), 0);
@@ -222,7 +221,7 @@ static void a_ud_service_resolves_to_its_qp(void **state)
     assert_int_equal(event.is.param.ud.ah_attr.dlid, be16toh(client->route.path_rec->dlid));
 
     assert_int_equal(rdma_connect(route_to("node0", port_of(listener), RDMA_PS_UDP), &request), 0);
-    assert_int_equal(rdma_reject(expect(passive, RDMA_CM_EVENT_CONNECT_REQUEST, 0).is.id, NULL, 0), 0);
+    assert_int_equal(rdma_reject(expect(passive, RDMA_CM_EVENT_CONNECT_REQUEST, 0).is.id, nullptr, 0), 0);
     expect(active, RDMA_CM_EVENT_UNREACHABLE, 2);
     assert_int_equal(rdma_connect(route_to("node1", 4000, RDMA_PS_UDP), &request), 0);
     expect(active, RDMA_CM_EVENT_UNREACHABLE, 1);
@@ -233,8 +232,8 @@ static void a_join_names_the_group(void **state)
     struct rdma_cm_id *id = new_id(active, RDMA_PS_UDP);
     struct sockaddr *group = ADDRESS("239.1.2.3", 0);
 
-    assert_fails(rdma_join_multicast(id, group, NULL), EINVAL);
-    assert_int_equal(rdma_resolve_addr(id, NULL, group, 1000), 0);
+    assert_fails(rdma_join_multicast(id, group, nullptr), EINVAL);
+    assert_int_equal(rdma_resolve_addr(id, nullptr, group, 1000), 0);
     expect(active, RDMA_CM_EVENT_ADDR_RESOLVED, 0);
     assert_int_equal(rdma_join_multicast(id, group, pattern), 0);
 
@@ -249,7 +248,7 @@ static void a_join_names_the_group(void **state)
     assert_int_equal(rdma_leave_multicast(id, group), 0);
 
     /* Leaving withdraws an unread event. */
-    assert_int_equal(rdma_join_multicast(id, group, NULL), 0);
+    assert_int_equal(rdma_join_multicast(id, group, nullptr), 0);
     assert_true(is_readable(active, -1));
     assert_int_equal(rdma_leave_multicast(id, group), 0);
     assert_false(is_readable(active, 0));
@@ -274,5 +273,5 @@ int main(void)
 
     for (size_t i = 0; i < sizeof(pattern); i++)
         pattern[i] = (uint8_t)(i * 7 + 1);
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -32,10 +32,10 @@ static void send_all(struct rdma_cm_id *id, struct ibv_mr *region, struct rdma_u
     struct ibv_wc done;
 
     assert_non_null(address);
-    assert_int_equal(rdma_post_recv(id, NULL, &slots[0], sizeof(slots[0]), region), 0);
+    assert_int_equal(rdma_post_recv(id, nullptr, &slots[0], sizeof(slots[0]), region), 0);
     for (int i = 0; i < DATAGRAMS; i++) {
         fill(slots[i].payload, i);
-        assert_int_equal(rdma_post_ud_send(id, NULL, slots[i].payload, BYTES, region, IBV_SEND_SIGNALED,
+        assert_int_equal(rdma_post_ud_send(id, nullptr, slots[i].payload, BYTES, region, IBV_SEND_SIGNALED,
                                            address, joined->qp_num),
                          0);
         assert_int_equal(rdma_get_send_comp(id, &done), 1);
@@ -51,7 +51,7 @@ static void receive_all(struct rdma_cm_id *id, struct ibv_mr *region)
     struct ibv_wc done;
 
     for (int i = 0; i < DATAGRAMS; i++)
-        assert_int_equal(rdma_post_recv(id, NULL, &slots[i], sizeof(slots[i]), region), 0);
+        assert_int_equal(rdma_post_recv(id, nullptr, &slots[i], sizeof(slots[i]), region), 0);
     listen_on("0.0.0.0", 0, RDMA_PS_TCP, 0);
     for (int i = 0; i < DATAGRAMS; i++) {
         assert_int_equal(rdma_get_recv_comp(id, &done), 1);
@@ -73,11 +73,11 @@ static void every_datagram_arrives_once_and_intact(void **state)
         RDMA_CM_JOIN_MC_ATTR_ADDRESS | RDMA_CM_JOIN_MC_ATTR_JOIN_FLAGS,
         send_only ? RDMA_MC_JOIN_FLAG_SENDONLY_FULLMEMBER : RDMA_MC_JOIN_FLAG_FULLMEMBER, ADDRESS(group, 0)};
 
-    assert_int_equal(rdma_resolve_addr(id, NULL, join.addr, 1000), 0);
+    assert_int_equal(rdma_resolve_addr(id, nullptr, join.addr, 1000), 0);
     expect(active, RDMA_CM_EVENT_ADDR_RESOLVED, 0);
     assert_int_equal(rdma_create_qp_ex(id, &qp), 0);
     struct ibv_mr *region = rdma_reg_msgs(id, slots, sizeof(slots));
-    assert_int_equal(rdma_join_multicast_ex(id, &join, NULL), 0);
+    assert_int_equal(rdma_join_multicast_ex(id, &join, nullptr), 0);
 
     struct event event = expect(active, RDMA_CM_EVENT_MULTICAST_JOIN, 0);
     if (sends) {
@@ -100,5 +100,5 @@ int main(int argc, char **argv)
     sends = strcmp(argv[1], "receive") != 0;
     send_only = !strcmp(argv[1], "send-only");
     group = argv[2];
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -33,12 +33,12 @@ int close_channels(void **state)
 
 struct sockaddr_storage address_of(const char *host, uint16_t port)
 {
-    struct sockaddr_storage address = {0};
+    struct sockaddr_storage address = {};
     struct addrinfo *found;
     char service[8];
 
     snprintf(service, sizeof(service), "%u", port);
-    assert_int_equal(getaddrinfo(host, service, NULL, &found), 0);
+    assert_int_equal(getaddrinfo(host, service, nullptr, &found), 0);
     memcpy(&address, found->ai_addr, found->ai_addrlen);
     freeaddrinfo(found);
     return address;
@@ -54,7 +54,7 @@ struct rdma_cm_id *new_id(struct rdma_event_channel *channel, enum rdma_port_spa
 {
     struct rdma_cm_id *id;
 
-    assert_int_equal(rdma_create_id(channel, &id, NULL, space), 0);
+    assert_int_equal(rdma_create_id(channel, &id, nullptr, space), 0);
     adopt_id(id);
     return id;
 }
@@ -118,7 +118,7 @@ struct rdma_cm_id *route_to(const char *host, uint16_t port, enum rdma_port_spac
 {
     struct rdma_cm_id *id = new_id(active, space);
 
-    assert_int_equal(rdma_resolve_addr(id, NULL, ADDRESS(host, port), PATIENCE_MS), 0);
+    assert_int_equal(rdma_resolve_addr(id, nullptr, ADDRESS(host, port), PATIENCE_MS), 0);
     expect(active, RDMA_CM_EVENT_ADDR_RESOLVED, 0);
     assert_int_equal(rdma_resolve_route(id, PATIENCE_MS), 0);
     expect(active, RDMA_CM_EVENT_ROUTE_RESOLVED, 0);
@@ -135,7 +135,7 @@ struct rdma_conn_param parameters(const void *private_data, uint8_t bytes)
 struct pair request_pair(void)
 {
     struct pair pair = {listen_on("0.0.0.0", 0, RDMA_PS_TCP, 0)};
-    struct rdma_conn_param request = parameters(NULL, 0);
+    struct rdma_conn_param request = parameters(nullptr, 0);
 
     pair.client = route_to("node0", port_of(pair.listener), RDMA_PS_TCP);
     assert_int_equal(rdma_connect(pair.client, &request), 0);
@@ -145,7 +145,7 @@ struct pair request_pair(void)
 
 void establish(struct pair pair)
 {
-    struct rdma_conn_param reply = parameters(NULL, 0);
+    struct rdma_conn_param reply = parameters(nullptr, 0);
 
     assert_int_equal(rdma_accept(pair.server, &reply), 0);
     expect(active, RDMA_CM_EVENT_CONNECT_RESPONSE, 0);

@@ -56,5 +56,5 @@ int main(void)
         cmocka_unit_test(fields_do_not_overlap),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

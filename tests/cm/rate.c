@@ -11,7 +11,6 @@
 #include <netdb.h>
 #include <rdma/rdma_cma.h>
 #include <rdma/rdma_verbs.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -43,8 +42,8 @@ static void tcp_server(void)
     CHECK(setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)));
     CHECK(bind(listener, address->ai_addr, address->ai_addrlen) || listen(listener, 128));
     for (unsigned i = 0; i < count; i++) {
-        int fd = accept(listener, NULL, NULL);
-        CHECK(fd < 0 || read(fd, &(char){0}, 1) || close(fd));
+        int fd = accept(listener, nullptr, nullptr);
+        CHECK(fd < 0 || read(fd, &(char){}, 1) || close(fd));
     }
 }
 
@@ -54,7 +53,7 @@ static void tcp_client(void)
     for (unsigned i = 0; i < count; i++) {
         int fd = socket(AF_INET, SOCK_STREAM, 0);
         CHECK(connect(fd, address->ai_addr, address->ai_addrlen));
-        CHECK(shutdown(fd, SHUT_WR) || read(fd, &(char){0}, 1) || close(fd));
+        CHECK(shutdown(fd, SHUT_WR) || read(fd, &(char){}, 1) || close(fd));
     }
 }
 
@@ -83,7 +82,7 @@ static struct rdma_conn_param prepare(struct rdma_cm_id *id, unsigned index)
     if (!region) {
         CHECK(!(region = ibv_reg_mr(ibv_alloc_pd(id->verbs), mailboxes, at_once * sizeof(*mailboxes),
                                     IBV_ACCESS_LOCAL_WRITE)));
-        CHECK(!(cq = ibv_create_cq(id->verbs, (int)at_once, NULL, NULL, 0)));
+        CHECK(!(cq = ibv_create_cq(id->verbs, (int)at_once, nullptr, nullptr, 0)));
     }
     struct ibv_qp_init_attr qp = {.send_cq = cq, .recv_cq = cq, .cap = {1, 1, 1, 1}, .qp_type = IBV_QPT_RC};
     CHECK(with_qps && rdma_create_qp(id, region->pd, &qp));
@@ -120,7 +119,7 @@ static void cm_server(void)
     struct rdma_cm_id *listener;
     unsigned accepted = 0, ended = 0;
 
-    CHECK(rdma_create_id(channel, &listener, NULL, RDMA_PS_TCP));
+    CHECK(rdma_create_id(channel, &listener, nullptr, RDMA_PS_TCP));
     CHECK(rdma_bind_addr(listener, address->ai_addr) || rdma_listen(listener, 0));
     while (ended < count) {
         struct rdma_cm_event event = next_event();
@@ -128,7 +127,7 @@ static void cm_server(void)
         if (event.event == RDMA_CM_EVENT_CONNECT_REQUEST) {
             uint32_t *mailbox = &mailboxes[accepted % at_once];
             struct rdma_conn_param reply = prepare(event.id, accepted++);
-            CHECK(carries_messages() && rdma_post_recv(event.id, NULL, mailbox, sizeof(*mailbox), region));
+            CHECK(carries_messages() && rdma_post_recv(event.id, nullptr, mailbox, sizeof(*mailbox), region));
             CHECK(rdma_accept(event.id, &reply));
         } else if (event.event == RDMA_CM_EVENT_DISCONNECTED) {
             if (ended++ % at_once == 0 && carries_messages())
@@ -144,8 +143,8 @@ static struct rdma_cm_id *connect_one(unsigned index)
 {
     struct rdma_cm_id *id;
 
-    CHECK(rdma_create_id(channel, &id, NULL, RDMA_PS_TCP));
-    CHECK(rdma_resolve_addr(id, NULL, address->ai_addr, TIMEOUT_MS));
+    CHECK(rdma_create_id(channel, &id, nullptr, RDMA_PS_TCP));
+    CHECK(rdma_resolve_addr(id, nullptr, address->ai_addr, TIMEOUT_MS));
     expect(RDMA_CM_EVENT_ADDR_RESOLVED);
     CHECK(rdma_resolve_route(id, TIMEOUT_MS));
     expect(RDMA_CM_EVENT_ROUTE_RESOLVED);
@@ -167,7 +166,8 @@ static void cm_client(void)
             ids[i] = connect_one(made + i);
         for (unsigned i = 0; i < at_once && carries_messages(); i++) {
             mailboxes[i] = i + 1;
-            CHECK(rdma_post_send(ids[i], NULL, &mailboxes[i], sizeof(*mailboxes), region, IBV_SEND_SIGNALED));
+            CHECK(rdma_post_send(ids[i], nullptr, &mailboxes[i], sizeof(*mailboxes), region,
+                                 IBV_SEND_SIGNALED));
         }
         if (carries_messages())
             complete_messages(false);

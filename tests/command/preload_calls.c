@@ -12,7 +12,6 @@
 #include <setjmp.h>
 #include <spawn.h>
 #include <stdarg.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -70,12 +69,12 @@ static void folders_list_by_every_call(void **state)
     struct dirent **entries;
     glob_t found;
 
-    assert_int_equal(scandir("/sys/class/infiniband", &entries, NULL, alphasort), 3);
+    assert_int_equal(scandir("/sys/class/infiniband", &entries, nullptr, alphasort), 3);
     assert_string_equal(entries[2]->d_name, "mlx5_0");
     for (int i = 0; i < 3; i++)
         free(entries[i]);
     free(entries);
-    assert_int_equal(glob("/sys/class/infini*/*/ports/*/state", 0, NULL, &found), 0);
+    assert_int_equal(glob("/sys/class/infini*/*/ports/*/state", 0, nullptr, &found), 0);
     assert_int_equal(found.gl_pathc, 1);
     assert_string_equal(found.gl_pathv[0], STATE);
     globfree(&found);
@@ -132,7 +131,7 @@ static void open_flags_hold(void **state)
 
 static struct ibv_context *open_context(void)
 {
-    struct ibv_device **list = ibv_get_device_list(NULL);
+    struct ibv_device **list = ibv_get_device_list(nullptr);
     struct ibv_context *context = ibv_open_device(list[0]);
 
     ibv_free_device_list(list);
@@ -226,14 +225,15 @@ static void children_do_not_close_their_parents_device(void **state)
 
 static void a_child_with_no_environment_stays_on_the_host(void **state)
 {
-    char *argv[] = {"sh", "-c", "test $(uname -n) = node1", NULL};
+    char *argv[] = {"sh", "-c", "test $(uname -n) = node1", nullptr};
     pid_t child;
 
-    assert_int_equal(posix_spawnp(&child, "sh", NULL, NULL, argv, (char *[]){NULL}), 0);
+    assert_int_equal(posix_spawnp(&child, "sh", nullptr, nullptr, argv, (char *[]){nullptr}), 0);
     assert_succeeds(child);
     child = fork();
     if (child == 0)
-        _exit(execle("/bin/sh", argv[0], argv[1], argv[2], NULL, (char *[]){"LD_PRELOAD=libm.so.6", NULL}));
+        _exit(execle("/bin/sh", argv[0], argv[1], argv[2], nullptr,
+                     (char *[]){"LD_PRELOAD=libm.so.6", nullptr}));
     assert_succeeds(child);
 }
 
@@ -259,7 +259,7 @@ static void locking_all_memory_fills_in_none(void **state)
     unsigned char resident = 1;
 
     assert_int_equal(mlockall(MCL_FUTURE), 0);
-    void *page = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    void *page = mmap(nullptr, 1, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     int error = mincore(page, 1, &resident);
     munlockall();
     munmap(page, 1);
@@ -284,5 +284,5 @@ int main(void)
         cmocka_unit_test(locking_all_memory_fills_in_none),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -21,9 +21,9 @@ struct bench *bench_open(const char *topology, struct fabric_options options)
 {
     const struct emu_options emu_options = {options, .builtin_sm = true, .fixed_addresses = true};
 
-    bench = (struct bench){topology_load(topology, NULL, NULL), .probe = {on_receive, on_lost}};
+    bench = (struct bench){topology_load(topology, nullptr, nullptr), .probe = {on_receive, on_lost}};
     assert_non_null(bench.topology);
-    bench.emu = emu_new(bench.topology, &emu_options, NULL);
+    bench.emu = emu_new(bench.topology, &emu_options, nullptr);
     assert_non_null(bench.emu);
     bench.fabric = bench.emu->fabric;
     bench.arrivals = g_array_new(false, false, sizeof(struct arrival));
@@ -70,7 +70,7 @@ uint64_t counter_of(const char *port, enum port_counter counter)
 
 const struct fault *inject(const char *text)
 {
-    GError *error = NULL;
+    GError *error = nullptr;
     const struct fault *fault = faults_add(bench.emu->faults, text, &error);
 
     if (!fault)

@@ -61,11 +61,11 @@ static void receive_all(struct side *side)
 
 static void inject_next_fault(unsigned turn)
 {
-    char *command[] = {"fauxband", "fault", faults[turn % g_strv_length(faults)], NULL};
+    char *command[] = {"fauxband", "fault", faults[turn % g_strv_length(faults)], nullptr};
     int status;
 
-    assert_true(g_spawn_sync(NULL, command, NULL, G_SPAWN_SEARCH_PATH | G_SPAWN_STDOUT_TO_DEV_NULL, NULL,
-                             NULL, NULL, NULL, &status, NULL));
+    assert_true(g_spawn_sync(nullptr, command, nullptr, G_SPAWN_SEARCH_PATH | G_SPAWN_STDOUT_TO_DEV_NULL,
+                             nullptr, nullptr, nullptr, nullptr, &status, nullptr));
     assert_int_equal(status, 0);
 }
 
@@ -106,7 +106,7 @@ int main(int argc, char **argv)
 
     if (argc < 2)
         return 2;
-    message_count = (unsigned)g_ascii_strtoull(argv[1], NULL, 10);
+    message_count = (unsigned)g_ascii_strtoull(argv[1], nullptr, 10);
     faults = &argv[2];
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

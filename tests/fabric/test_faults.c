@@ -4,7 +4,7 @@
 
 static struct bench *open_star(void)
 {
-    return bench_open("star:4", (struct fabric_options){0});
+    return bench_open("star:4", (struct fabric_options){});
 }
 
 static void send_to_node1(uint32_t payload_bytes, unsigned count)
@@ -56,7 +56,7 @@ static void a_fault_that_could_never_match_is_refused(void **state)
     struct bench *bench = open_star();
 
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-        g_autoptr(GError) error = NULL;
+        g_autoptr(GError) error = nullptr;
 
         assert_null(faults_add(bench->emu->faults, cases[i][0], &error));
         expect_text(error->message, cases[i][1]);
@@ -127,7 +127,7 @@ static guint digest_of_losses(uint64_t seed, const char *other_fault)
     send_to_node1(0, 100);
     for (unsigned i = 0; i < bench->arrivals->len; i++)
         digest = digest * 31 + arrival_at(i)->headers.psn;
-    bench_close(NULL);
+    bench_close(nullptr);
     return digest;
 }
 
@@ -262,5 +262,5 @@ int main(void)
         BENCH_TEST(a_small_mtu_loses_only_long_packets),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

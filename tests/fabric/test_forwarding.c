@@ -147,12 +147,12 @@ static void a_directed_route_stops_at_a_watched_or_dead_link(void **state)
     assert_int_equal(fabric_follow_route(arena, port_named("node0/P1"), (uint8_t[]){0, 1, 2}, 2, back),
                      port_named("node1/P1"));
     assert_true(back[1] == 1 && back[2] == 1);
-    assert_int_equal(fabric_follow_route(arena, port_named("node0/P1"), (uint8_t[]){0, 1, 2, 1}, 3, NULL),
+    assert_int_equal(fabric_follow_route(arena, port_named("node0/P1"), (uint8_t[]){0, 1, 2, 1}, 3, nullptr),
                      IB_NONE);
-    assert_int_equal(fabric_follow_route(arena, port_named("node0/P1"), (uint8_t[]){0, 1, 200}, 2, NULL),
+    assert_int_equal(fabric_follow_route(arena, port_named("node0/P1"), (uint8_t[]){0, 1, 200}, 2, nullptr),
                      IB_NONE);
     inject("drop 1% on node1/P1");
-    assert_int_equal(fabric_follow_route(arena, port_named("node0/P1"), (uint8_t[]){0, 1, 2}, 2, NULL),
+    assert_int_equal(fabric_follow_route(arena, port_named("node0/P1"), (uint8_t[]){0, 1, 2}, 2, nullptr),
                      IB_NONE);
 }
 
@@ -251,8 +251,8 @@ int main(void)
         BENCH_TEST(roce_routes_by_gid_and_round_failures),
         BENCH_TEST(roce_multicast_reaches_each_port_once),
     };
-    int failures = cmocka_run_group_tests_name("instant", tests, NULL, NULL);
+    int failures = cmocka_run_group_tests_name("instant", tests, nullptr, nullptr);
 
     timed = true;
-    return failures + cmocka_run_group_tests_name("timed", tests, NULL, NULL);
+    return failures + cmocka_run_group_tests_name("timed", tests, nullptr, nullptr);
 }

@@ -61,7 +61,7 @@ static uint64_t victim_time_ns(uint8_t sl)
     assert_true(bench->arrivals->len == 200 && counter_of("node0/P1", COUNTER_XMIT_WAIT) > 0);
     for (unsigned i = 0; i < 200; i++)
         time_ns = arrival_at(i)->port == port_named("node2/P1") ? arrival_at(i)->time_ns : time_ns;
-    bench_close(NULL);
+    bench_close(nullptr);
     return time_ns;
 }
 
@@ -86,7 +86,7 @@ static unsigned share_of_vl1(struct vl_arbitration table, uint8_t high_limit)
     assert_int_equal(bench->arrivals->len, 1000);
     for (unsigned i = 0; i < 400; i++)
         count += arrival_at(i)->headers.vl;
-    bench_close(NULL);
+    bench_close(nullptr);
     return count;
 }
 
@@ -147,5 +147,5 @@ int main(void)
         BENCH_TEST(faults_leak_no_credits),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

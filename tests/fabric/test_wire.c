@@ -118,8 +118,8 @@ static enum wire_error decode(const uint8_t *bytes, size_t length, bool roce, co
 {
     /* Of exactly that size, so that a read beyond it shows under a memory checker. */
     g_autofree uint8_t *copy = g_memdup2(bytes, length);
-    struct packet *packet = NULL;
-    enum wire_error error = roce ? wire_decode_roce(copy, length, &(struct wire_ethernet){0}, &packet)
+    struct packet *packet = nullptr;
+    enum wire_error error = roce ? wire_decode_roce(copy, length, &(struct wire_ethernet){}, &packet)
                                  : wire_decode_ib(copy, length, &packet);
 
     if (error == WIRE_OK && expected) {
@@ -139,20 +139,20 @@ static void random_packets_survive_and_damage_shows(void **state)
         bool roce = round % 2;
         struct packet *packet = random_packet(&rng, roce);
         uint8_t bytes[WIRE_MAX_BYTES];
-        size_t length = roce ? wire_encode_roce(packet, &(struct wire_ethernet){0}, bytes)
-                             : wire_encode_ib(packet, bytes);
+        size_t length =
+            roce ? wire_encode_roce(packet, &(struct wire_ethernet){}, bytes) : wire_encode_ib(packet, bytes);
 
         assert_int_equal(length, headers_wire_bytes(&packet->headers, roce, packet->payload_bytes));
         assert_int_equal(decode(bytes, length, roce, packet), WIRE_OK);
-        assert_int_not_equal(decode(bytes, rng_below(&rng, length), roce, NULL), WIRE_OK);
+        assert_int_not_equal(decode(bytes, rng_below(&rng, length), roce, nullptr), WIRE_OK);
 
         /* The ICRC leaves out fields that may change on the way; all of them stand before the destination QP.
          */
         size_t covered = roce ? headers_transport_bytes(&packet->headers, packet->payload_bytes) - 5 : length;
         bytes[length - 1 - rng_below(&rng, covered)] ^= 1 << rng_below(&rng, 8);
-        assert_int_not_equal(decode(bytes, length, roce, NULL), WIRE_OK);
+        assert_int_not_equal(decode(bytes, length, roce, nullptr), WIRE_OK);
         randomise(&bytes[rng_below(&rng, 24)], 1, &rng);
-        assert_int_not_equal(decode(bytes, length, roce, NULL), WIRE_OK);
+        assert_int_not_equal(decode(bytes, length, roce, nullptr), WIRE_OK);
         packet_free(packet);
     }
 }
@@ -163,7 +163,7 @@ static void a_router_may_change_the_hop_limit(void **state)
     uint8_t bytes[WIRE_MAX_BYTES];
 
     packet->headers = (struct headers){.has_grh = true, .operation = OP_SEND_ONLY, .grh.hop_limit = 9};
-    size_t length = wire_encode_roce(packet, &(struct wire_ethernet){0}, bytes);
+    size_t length = wire_encode_roce(packet, &(struct wire_ethernet){}, bytes);
     packet->headers.grh.hop_limit = --bytes[ETHERNET_BYTES + 7];
     assert_int_equal(decode(bytes, length, true, packet), WIRE_OK);
     packet_free(packet);
@@ -178,5 +178,5 @@ int main(void)
         cmocka_unit_test(a_router_may_change_the_hop_limit),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

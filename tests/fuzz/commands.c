@@ -23,9 +23,8 @@ void *buffer_new(size_t bytes)
 
 void *supply_buffer(uint8_t *command, size_t command_bytes, size_t place, size_t buffer_bytes)
 {
-    if (place + sizeof(uint64_t) > command_bytes ||
-        !memcmp(command + place, &(uint64_t){0}, sizeof(uint64_t)))
-        return NULL;
+    if (place + sizeof(uint64_t) > command_bytes || !memcmp(command + place, &(uint64_t){}, sizeof(uint64_t)))
+        return nullptr;
 
     void *buffer = buffer_new(buffer_bytes);
     memcpy(command + place, &buffer, sizeof(buffer));
@@ -56,7 +55,7 @@ static void act(enum action action, struct input *record)
     else if (action == WAIT)
         machine_run(NS_PER_US << take_byte(record) % 28);
     else
-        faults_add(machine->faults, faults[take_byte(record) % G_N_ELEMENTS(faults)], NULL);
+        faults_add(machine->faults, faults[take_byte(record) % G_N_ELEMENTS(faults)], nullptr);
     machine_run(NS_PER_US);
 }
 
@@ -93,7 +92,7 @@ const void *perform(enum action action, const void *data, size_t bytes)
 {
     example_record(example, action, data, bytes);
     act(action, &(struct input){data, bytes});
-    return buffers->len ? buffers->pdata[buffers->len - 1] : NULL;
+    return buffers->len ? buffers->pdata[buffers->len - 1] : nullptr;
 }
 
 static void perform_netlink(bool route, uint16_t type, uint16_t flags, const void *body, size_t bytes)
@@ -110,7 +109,7 @@ static void netlink_example(unsigned variant)
 {
     const struct {
         struct nlattr header;
-        char value[4];
+        [[gnu::nonstring]] char value[4];
     } attributes[] = {{{8, RDMA_NLDEV_ATTR_DEV_INDEX}},
                       {{8, RDMA_NLDEV_ATTR_PORT_INDEX}, {1}},
                       {{11, RDMA_NLDEV_ATTR_CHARDEV_TYPE}, "uver"},

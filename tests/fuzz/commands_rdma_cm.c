@@ -127,7 +127,7 @@ void rdma_cm_act(enum action action, struct input *record)
 
 static struct sockaddr_in6 ip_address(uint32_t address)
 {
-    struct sockaddr_in6 storage = {0};
+    struct sockaddr_in6 storage = {};
 
     memcpy(&storage, &(struct sockaddr_in){AF_INET, htobe16(PORT), {htobe32(address)}},
            sizeof(struct sockaddr_in));
@@ -202,7 +202,7 @@ static void join_group(void)
 {
     uint32_t id = create_id(CLIENT, RDMA_PS_UDP);
     const struct sockaddr_in6 group = ip_address(0xe0010101);
-    struct sockaddr_storage storage = {0};
+    struct sockaddr_storage storage = {};
 
     memcpy(&storage, &group, sizeof(group));
     COMMAND(CLIENT, BIND_IP, bind_ip, .addr = own_address(0), id);
@@ -220,7 +220,7 @@ static void use_gids(void)
     union {
         struct sockaddr_storage storage;
         struct sockaddr_ib ib;
-    } ends[2] = {0};
+    } ends[2] = {};
 
     for (unsigned i = 0; i < 2; i++) {
         ends[i].ib =

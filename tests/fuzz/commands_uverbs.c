@@ -52,7 +52,7 @@ static void confine(unsigned command, void *in, size_t bytes)
         struct ib_uverbs_reg_mr region;
         struct ib_uverbs_create_cq cq;
         struct ib_uverbs_create_qp qp;
-    } copy = {0};
+    } copy = {};
     /* An extended command is the classic one without its first member. */
     size_t skipped = extended ? sizeof(uint64_t) : 0;
 
@@ -115,7 +115,7 @@ static struct ib_uverbs_attr *find_attribute(struct ib_uverbs_ioctl_hdr *call, u
     for (unsigned i = 0; i < call->num_attrs; i++)
         if (call->attrs[i].attr_id == id)
             return &call->attrs[i];
-    return NULL;
+    return nullptr;
 }
 
 static void call_method(struct input *record)
@@ -146,13 +146,13 @@ static void call_method(struct input *record)
     machine_ioctl(device, RDMA_VERBS_IOCTL, call);
 }
 
-/* NULL unless the program has such a ring. */
+/* nullptr unless the program has such a ring. */
 static const struct ring *find_ring(uint32_t handle, bool receive)
 {
     const struct qp *qp = &guest_hca_tables()->qps[handle % QP_SLOTS];
 
     if (qp->context != context_id())
-        return NULL;
+        return nullptr;
     return !receive ? &qp->sq : qp->srq ? &guest_hca_tables()->srqs[qp->srq].ring : &qp->rq;
 }
 
@@ -183,7 +183,7 @@ static void post(struct input *record)
     memcpy(&send.bind, post.operands, sizeof(post.operands));
     for (unsigned i = 0; i < send.sge_count; i++)
         send.bytes += send.sges[i].length;
-    send.inline_data = post.flags & IBV_SEND_INLINE ? machine_memory() : NULL;
+    send.inline_data = post.flags & IBV_SEND_INLINE ? machine_memory() : nullptr;
     if (post.is_receive)
         ring_post_receive(
             &guest_arena, ring,
@@ -218,7 +218,7 @@ static void poll_cq(struct input *record)
 
 void verbs_act(enum action action, struct input *record)
 {
-    static void (*const handlers[])(struct input * record) = {
+    static void (*const handlers[])(struct input *record) = {
         [VERBS_WRITE] = write_command, [VERBS_IOCTL] = call_method, [VERBS_POST] = post,
         [VERBS_SCRIBBLE] = scribble,   [VERBS_POLL] = poll_cq,
     };

@@ -65,11 +65,8 @@ static void call(uint16_t object, uint16_t method, const struct ib_uverbs_attr *
     perform_parts(VERBS_IOCTL, &header, sizeof(header), body->data, body->len);
 }
 
-#define ATTRIBUTES(...) ((const struct ib_uverbs_attr[]){__VA_ARGS__, {0}})
-#define ATTRIBUTE(name, bytes, value)                                                                        \
-    {                                                                                                        \
-        UVERBS_ATTR_##name, bytes, .data = (value)                                                           \
-    }
+#define ATTRIBUTES(...) ((const struct ib_uverbs_attr[]){__VA_ARGS__, {}})
+#define ATTRIBUTE(name, bytes, value) {UVERBS_ATTR_##name, bytes, .data = (value)}
 
 static struct ib_uverbs_qp_dest own_address(void)
 {
@@ -177,7 +174,7 @@ static void use_datagrams(const struct objects *own)
     TELL(DESTROY_AH, destroy_ah, ah);
 }
 
-/* Each has NULL for a buffer. */
+/* Each has nullptr for a buffer. */
 static void forget_buffers(const struct objects *own)
 {
     write_classic(IB_USER_VERBS_CMD_ALLOC_PD, IN(alloc_pd, 0), true);

@@ -43,7 +43,7 @@ static void check_cables(struct emu *emu)
 
 static void add_fault(struct emu *emu, const char *text)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     bool added = faults_add(emu->faults, text, &error);
 
     expect_result_or_error(added, error, "");
@@ -55,13 +55,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     uint8_t kind = take_byte(&input);
     g_autofree char *text = take_text(&input);
     g_auto(GStrv) lines = g_strsplit(text, "\n", MAX_FAULTS);
-    struct topology *topology = topology_load("fat-tree:4,radix=4", NULL, NULL);
+    struct topology *topology = topology_load("fat-tree:4,radix=4", nullptr, nullptr);
     struct emu *emu =
         emu_new(topology,
                 &(struct emu_options){{IBV_MTU_4096, .roce = kind & ROCE, .timed = kind & TIMED},
                                       .builtin_sm = true,
                                       .fixed_addresses = true},
-                NULL);
+                nullptr);
     char **line = lines;
 
     /* Those after an empty line come while the fabric runs. */

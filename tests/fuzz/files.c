@@ -24,7 +24,7 @@ static struct topology *topology;
 
 static void read_scenario(const char *path)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     struct scenario *scenario = scenario_load(path, &error);
 
     expect_result_or_error(scenario, error, path);
@@ -38,7 +38,7 @@ static void read_scenario(const char *path)
 
 static void read_replay(const char *path)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     struct record *record = record_read(path, &error);
 
     expect_result_or_error(record, error, path);
@@ -52,7 +52,7 @@ static void read_replay(const char *path)
 
 static void read_partitions(const char *path)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     struct partitions *partitions = partitions_load(path, &error);
     uint16_t pkeys[4];
 
@@ -80,7 +80,7 @@ static void read_pm_configuration(const char *path)
 
 static void read_pattern_file(const char *path)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     struct pattern pattern;
     bool made = pattern_make(&pattern, topology, path, 1, 0, &error);
 
@@ -114,7 +114,7 @@ static void cut_parts(struct input *input)
     unsigned count = 2 + take_byte(input) % 4;
     g_autofree char *text = take_text(input);
     g_auto(GStrv) named = g_strsplit(text, "\n", -1);
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     g_autofree uint8_t *parts = parts_cut(topology, count, named, &error);
 
     expect_result_or_error(parts, error, "");
@@ -133,7 +133,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     enum kind kind = take_byte(&input) % KINDS;
 
     if (!topology)
-        topology = topology_load("fat-tree:6,radix=4", NULL, NULL);
+        topology = topology_load("fat-tree:6,radix=4", nullptr, nullptr);
     if (kind == PARTS)
         cut_parts(&input);
     else

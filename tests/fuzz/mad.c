@@ -91,7 +91,7 @@ static void send_packet(struct input *record)
     packet->headers = (struct headers){.dlid = lid,
                                        .transport = TRANSPORT_UD,
                                        .operation = OP_SEND_ONLY,
-                                       .pkey = (uint16_t) ~(take_byte(record) << 8),
+                                       .pkey = (uint16_t)~(take_byte(record) << 8),
                                        .dest_qp = qpn,
                                        .src_qp = qpn,
                                        .qkey = qpn ? UMAD_QKEY : 0};
@@ -304,7 +304,7 @@ static void add_rmpp_examples(void)
     }
     example_record(segments, READ, "\xff", 1);
     example_record(segments, CONTROL, (uint32_t[]){IB_USER_MAD_UNREGISTER_AGENT, 3}, 2 * sizeof(uint32_t));
-    example_record(segments, WRITE, (uint8_t[sizeof(ib_user_mad_t) + MAD_BYTES / 4]){0},
+    example_record(segments, WRITE, (uint8_t[sizeof(ib_user_mad_t) + MAD_BYTES / 4]){},
                    sizeof(ib_user_mad_t) + MAD_BYTES / 4);
     /* The two ways to register, whose structs are in a header that cannot meet libibumad's. */
     for (uint32_t bytes = 28; bytes <= 40; bytes += 12)

@@ -154,7 +154,7 @@ static void on_sent(struct gm_port *port, void *context, gm_status_t status)
 static unsigned converse_by_gm(uint8_t *buffer)
 {
     static const unsigned lengths[] = {8, 200, 5000};
-    struct gm_port *ports[2] = {0};
+    struct gm_port *ports[2] = {};
     unsigned peer = 0, successes = 0;
 
     for (unsigned unit = 0; unit < 2; unit++) {
@@ -197,10 +197,10 @@ static void post_by_mx(mx_endpoint_t endpoints[2], mx_endpoint_addr_t peer, uint
         for (size_t j = 0; j < G_N_ELEMENTS(segments); j++)
             segments[j] = (mx_segment_t){buffer, lengths[i]};
         mx_isend(endpoints[0], segments, lengths[i] < BUFFER_BYTES ? 1 : G_N_ELEMENTS(segments), peer, i,
-                 NULL, &request);
+                 nullptr, &request);
     }
-    mx_iput(endpoints[0], buffer, 5000, peer, (uintptr_t)buffer + 3000, NULL, &request);
-    mx_iget(endpoints[0], buffer + 3000, 5000, peer, (uintptr_t)buffer, NULL, &request);
+    mx_iput(endpoints[0], buffer, 5000, peer, (uintptr_t)buffer + 3000, nullptr, &request);
+    mx_iget(endpoints[0], buffer + 3000, 5000, peer, (uintptr_t)buffer, nullptr, &request);
 }
 
 static unsigned converse_by_mx(uint8_t *buffer)
@@ -214,7 +214,7 @@ static unsigned converse_by_mx(uint8_t *buffer)
     mx_set_error_handler(MX_ERRORS_RETURN);
     mx_init();
     for (uint32_t unit = 0; unit < 2; unit++) {
-        mx_return_t code = mx_open_endpoint(unit, 0, 0, NULL, 0, &endpoints[unit]);
+        mx_return_t code = mx_open_endpoint(unit, 0, 0, nullptr, 0, &endpoints[unit]);
 
         assert(code == MX_SUCCESS);
     }
@@ -224,7 +224,7 @@ static unsigned converse_by_mx(uint8_t *buffer)
     mx_iconnect(endpoints[0], peer_id, 0, 0, 0, endpoints, &request);
     for (unsigned round = 0; round < 4 * ROUNDS; round++) {
         if (round % 8 == 0)
-            mx_irecv(endpoints[1], room, G_N_ELEMENTS(room), 0, 0, NULL, &request);
+            mx_irecv(endpoints[1], room, G_N_ELEMENTS(room), 0, 0, nullptr, &request);
         hal_sleep(10 * NS_PER_US << round / 4);
         for (unsigned i = 0; i < 2; i++) {
             mx_status_t status;
@@ -252,7 +252,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     packets_sent[0] = packets_sent[1] = 0;
 
     enum kind kind = take_byte(&damages) % KINDS;
-    nics_parse(&options.nics, cards[kind], NULL);
+    nics_parse(&options.nics, cards[kind], nullptr);
     machine_start("star:1,adapters=2", options);
     load_firmware(&gm_mcp_program);
     load_firmware(&mx_mcp_program);

@@ -207,18 +207,18 @@ static void mend_roce(uint8_t *frame, size_t bytes)
 
 static size_t encode(const struct packet *packet, uint8_t frame[WIRE_MAX_BYTES])
 {
-    return is_roce() ? wire_encode_roce(packet, &(struct wire_ethernet){0}, frame)
+    return is_roce() ? wire_encode_roce(packet, &(struct wire_ethernet){}, frame)
                      : wire_encode_ib(packet, frame);
 }
 
-/* NULL if it is refused. */
+/* nullptr if it is refused. */
 static struct packet *decode(const uint8_t *frame, size_t bytes)
 {
     struct packet *packet;
-    enum wire_error error = is_roce() ? wire_decode_roce(frame, bytes, &(struct wire_ethernet){0}, &packet)
+    enum wire_error error = is_roce() ? wire_decode_roce(frame, bytes, &(struct wire_ethernet){}, &packet)
                                       : wire_decode_ib(frame, bytes, &packet);
 
-    return error == WIRE_OK ? packet : NULL;
+    return error == WIRE_OK ? packet : nullptr;
 }
 
 static void check_round_trip(const struct packet *packet)
@@ -315,7 +315,7 @@ static void add_packet(GByteArray *example, uint32_t qpn, uint8_t transport, con
 
 static void add_arp(GByteArray *example, uint16_t operation)
 {
-    uint8_t frame[ETHERNET_BYTES + sizeof(struct ether_arp)] = {0};
+    uint8_t frame[ETHERNET_BYTES + sizeof(struct ether_arp)] = {};
     struct ether_arp arp = {{htobe16(ARPHRD_ETHER), htobe16(ETHERTYPE_IP), ETH_ALEN, 4, htobe16(operation)},
                             {2}};
 

@@ -23,9 +23,9 @@ static struct topology *parse(const void *data, size_t bytes, GError **error)
 
     /* In a folder with no .ibnl files. */
     if (!text_file_from_bytes(&file, "/nonexistent/input", data, bytes, error))
-        return NULL;
+        return nullptr;
 
-    struct topology *topology = topology_parse(&file, NULL, error);
+    struct topology *topology = topology_parse(&file, nullptr, error);
 
     text_file_clear(&file);
     return topology;
@@ -59,9 +59,9 @@ static void check_writer(const struct topology *topology, void (*write)(const st
 
     write(topology, out);
     fclose(out);
-    assert(g_utf8_validate_len(text, bytes, NULL));
+    assert(g_utf8_validate_len(text, bytes, nullptr));
     if (read_back) {
-        struct topology *copy = parse(text, bytes, NULL);
+        struct topology *copy = parse(text, bytes, nullptr);
 
         assert(copy && copy->node_count == topology->node_count);
         assert(topology_count(copy).links == topology_count(topology).links);
@@ -77,7 +77,7 @@ static struct topology *load_system_type(struct input *input, GError **error)
     take_file(input, "types.ibnl");
 
     const char *path = take_file(&plan, "plan");
-    return topology_load(path, NULL, error);
+    return topology_load(path, nullptr, error);
 }
 
 static struct topology *load_name_map(struct input *input, GError **error)
@@ -98,7 +98,7 @@ static struct topology *load(struct input *input, GError **error)
         return parse(input->data, input->bytes, error);
 
     g_autofree char *text = take_text(input);
-    return topology_load(is_generator(text) ? text : NULL, NULL, error);
+    return topology_load(is_generator(text) ? text : nullptr, nullptr, error);
 }
 
 static void check_writers(const struct topology *topology)
@@ -113,7 +113,7 @@ static void check_writers(const struct topology *topology)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     struct topology *topology = load(&(struct input){data, bytes}, &error);
 
     expect_result_or_error(topology, error, "");

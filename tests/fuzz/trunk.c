@@ -91,10 +91,10 @@ static void open_channel(void)
     peer = (struct segment){.from_part = PEER,
                             .from_session = peer.from_session + 1,
                             .max_frame_bytes = SEGMENT_HEADER_BYTES + MAX_SEGMENT_BYTES};
-    send_segment(NULL, 0);
+    send_segment(nullptr, 0);
     segment_decode(port_last_sent(), SEGMENT_HEADER_BYTES, &answer);
     peer.to_session = answer.from_session;
-    send_segment(NULL, 0);
+    send_segment(nullptr, 0);
 }
 
 /* The first message that the peer should send, with its header: ours, but for its place. */
@@ -128,7 +128,7 @@ static void on_part(struct trunk_listener *listener, unsigned part)
 
 static void on_refused(struct trunk_listener *listener, const char *reason)
 {
-    assert(g_utf8_validate(reason, -1, NULL));
+    assert(g_utf8_validate(reason, -1, nullptr));
 }
 
 static bool on_news(struct trunk_listener *listener, unsigned part, const struct trunk_news *news)
@@ -145,7 +145,7 @@ static void start(uint8_t kind)
                                   .trunk = {0, 2, true, "none", parts, ""},
                                   .builtin_sm = true};
 
-    nics_parse(&options.nics, "hca,lanai4,myri10g-eth", NULL);
+    nics_parse(&options.nics, "hca,lanai4,myri10g-eth", nullptr);
     far_ends = g_array_new(false, false, sizeof(int));
     peer.from_session = 0;
     g_random_set_seed(1);
@@ -185,7 +185,7 @@ static void act(uint8_t tag, struct input *record)
     else if (tag == RECONNECT)
         reconnect();
     else if (tag == OPEN_TUNNEL)
-        trunk_open_tunnel(machine->trunk, &(struct request){&(struct caller){0}, .in = &ends, sizeof(ends)});
+        trunk_open_tunnel(machine->trunk, &(struct request){&(struct caller){}, .in = &ends, sizeof(ends)});
     else
         send_message(tag % FRAME, record->data, record->bytes);
 }

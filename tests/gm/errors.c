@@ -95,7 +95,7 @@ static void overdrawn_tokens_are_reported(void **state)
     assert_int_equal(gm_ntoh_u8(await_event(a, 0)->type), GM_SEND_TOKEN_VIOLATION_EVENT);
     assert_int_equal(gm_ntoh_u8(await_event(b, 0)->type), GM_RECV_TOKEN_VIOLATION_EVENT);
     expect_message(b, sends, 1, sends);
-    gm_provide_receive_buffer(b->port, NULL, 32, LOW);
+    gm_provide_receive_buffer(b->port, nullptr, 32, LOW);
     assert_int_equal(gm_ntoh_u8(await_event(b, sends + 1)->type), GM_BAD_RECV_TOKEN_EVENT);
 }
 
@@ -131,5 +131,5 @@ int test_errors(void)
         GM_TEST(closing_a_port_in_mid_message_harms_no_other),
     };
 
-    return cmocka_run_group_tests(errors, NULL, NULL);
+    return cmocka_run_group_tests(errors, nullptr, nullptr);
 }

@@ -120,5 +120,5 @@ int test_library(void)
         GM_TEST(every_status_has_its_own_words),
     };
 
-    return cmocka_run_group_tests(library, NULL, NULL);
+    return cmocka_run_group_tests(library, nullptr, nullptr);
 }

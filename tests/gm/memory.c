@@ -23,12 +23,12 @@ static gm_status_t *get(struct end *from, void *remote, void *local, size_t leng
 static void expect_rejected(const gm_status_t *status)
 {
     assert_int_equal(await(status), GM_SEND_REJECTED);
-    gm_resume_sending(a->port, LOW, node_of(a, 1), 2, NULL, NULL);
+    gm_resume_sending(a->port, LOW, node_of(a, 1), 2, nullptr, nullptr);
 }
 
 static uint8_t *map_pages(size_t count)
 {
-    return mmap(NULL, count * GM_PAGE_LEN, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return mmap(nullptr, count * GM_PAGE_LEN, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 }
 
 static void put_and_get_move_just_their_bytes(void **state)
@@ -92,7 +92,7 @@ static void remote_access_needs_leave_and_registration(void **state)
     expect_rejected(put(a, local, pages, 16));
     assert_int_equal(await(put(a, local, pages + GM_PAGE_LEN, 16)), GM_SUCCESS);
     munmap(pages, 3 * GM_PAGE_LEN);
-    assert_int_equal(gm_register_memory(b->port, NULL, 1), GM_MEMORY_FAULT);
+    assert_int_equal(gm_register_memory(b->port, nullptr, 1), GM_MEMORY_FAULT);
     assert_int_equal(gm_register_memory(b->port, local, SIZE_MAX), GM_INVALID_PARAMETER);
 }
 
@@ -100,7 +100,7 @@ static void unregistered_memory_is_neither_read_nor_written(void **state)
 {
     uint8_t *pages = map_pages(3), *buffer = provide(b, 9000, LOW);
 
-    gm_send_with_callback(a->port, pages, 14, 9000, LOW, node_of(a, 1), 2, NULL, NULL);
+    gm_send_with_callback(a->port, pages, 14, 9000, LOW, node_of(a, 1), 2, nullptr, nullptr);
     await_event(b, 0);
     for (int i = 0; i < 9000; i++)
         assert_int_equal(buffer[i], 0xaa);
@@ -117,7 +117,7 @@ static void a_buffer_that_is_freed_while_being_sent_arrives(void **state)
 {
     uint8_t *message = filled(a, 20000, 1);
 
-    gm_send_with_callback(a->port, message, 15, 20000, LOW, node_of(a, 1), 2, NULL, NULL);
+    gm_send_with_callback(a->port, message, 15, 20000, LOW, node_of(a, 1), 2, nullptr, nullptr);
     gm_dma_free(a->port, message);
     gm_dma_free(a->port, filled(a, 20000, 2));
     provide(b, 20000, LOW);
@@ -137,5 +137,5 @@ int test_memory(void)
         GM_TEST(a_buffer_that_is_freed_while_being_sent_arrives),
     };
 
-    return cmocka_run_group_tests(memory, NULL, NULL);
+    return cmocka_run_group_tests(memory, nullptr, nullptr);
 }

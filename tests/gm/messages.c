@@ -22,7 +22,8 @@ static void an_event_describes_its_message(void **state)
     gm_u16_t sender = 0;
 
     gm_provide_receive_buffer_with_tag(b->port, buffer, 9, HIGH, 0xa5);
-    gm_send_with_callback(from->port, filled(from, 20, 1), 9, 20, HIGH, node_of(from, 1), 2, NULL, NULL);
+    gm_send_with_callback(from->port, filled(from, 20, 1), 9, 20, HIGH, node_of(from, 1), 2, nullptr,
+                          nullptr);
     while (!gm_receive_pending(b->port))
         ;
     assert_int_equal(gm_next_event_peek(b->port, &sender), GM_HIGH_RECV_EVENT);
@@ -119,8 +120,8 @@ static void a_datagram_needs_a_buffer_there_and_then(void **state)
     uint8_t *small = provide(b, 4, LOW);
     gm_datagram_send(a->port, filled(a, GM_MTU + 1, 3), 13, GM_MTU + 1, LOW, node_of(a, 1), 2, record,
                      too_long);
-    gm_datagram_send(a->port, filled(a, GM_MTU, 4), 13, GM_MTU, LOW, node_of(a, 1), 2, NULL, NULL);
-    gm_datagram_send_4(a->port, word, 4, 4, LOW, node_of(a, 1), 2, NULL, NULL);
+    gm_datagram_send(a->port, filled(a, GM_MTU, 4), 13, GM_MTU, LOW, node_of(a, 1), 2, nullptr, nullptr);
+    gm_datagram_send_4(a->port, word, 4, 4, LOW, node_of(a, 1), 2, nullptr, nullptr);
     assert_int_equal(await(too_long), GM_INVALID_PARAMETER);
     expect_message(b, 1, GM_MTU, 4);
     await_event(b, 2);
@@ -143,7 +144,7 @@ static size_t length_of(unsigned stream, unsigned number)
 static void streams_keep_their_order_however_buffers_come(void **state)
 {
     struct end *from[STREAMS] = {a, a, end_open(0, 5), end_open(2, 2)};
-    unsigned sent[STREAMS] = {0}, provided[STREAMS] = {0}, received[STREAMS] = {0};
+    unsigned sent[STREAMS] = {}, provided[STREAMS] = {}, received[STREAMS] = {};
     gm_status_t *statuses[STREAMS][EACH];
     struct rng rng = {7};
 
@@ -162,7 +163,7 @@ static void streams_keep_their_order_however_buffers_come(void **state)
             const gm_recv_t *event = await_event(b, seen);
 
             s = gm_ntoh_u16(event->sender_node_id) == node_of(b, 2) ? 3
-                : gm_ntoh_u8(event->sender_port_id) == 5            ? 2
+                : gm_ntoh_u8(event->sender_port_id) == 5 ? 2
                                                          : gm_ntoh_u8(event->type) == GM_HIGH_RECV_EVENT;
             expect_message(b, seen, length_of(s, received[s]), 1 + s * EACH + received[s]);
             received[s]++;
@@ -186,5 +187,5 @@ int test_messages(void)
         GM_TEST(streams_keep_their_order_however_buffers_come),
     };
 
-    return cmocka_run_group_tests(messages, NULL, NULL);
+    return cmocka_run_group_tests(messages, nullptr, nullptr);
 }

@@ -94,7 +94,7 @@ static uint8_t *target;
 static uintptr_t put_to_parent(struct end *end)
 {
     gm_put(end->port, filled(end, 9 << 20, 3), (uintptr_t)target, 9 << 20, GM_LOW_PRIORITY, node_of(end, 1),
-           2, NULL, NULL);
+           2, nullptr, nullptr);
     return 0;
 }
 
@@ -134,7 +134,7 @@ static size_t doomed_length;
 
 static uint8_t *map_registered(struct end *end, size_t length)
 {
-    uint8_t *bytes = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    uint8_t *bytes = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
     gm_register_memory(end->port, bytes, length);
     return bytes;
@@ -143,7 +143,7 @@ static uint8_t *map_registered(struct end *end, size_t length)
 static void send_to_board_1(struct end *end, uint8_t *bytes, size_t length)
 {
     gm_send_with_callback(end->port, bytes, gm_min_size_for_length(length), length, LOW, node_of(end, 1), 2,
-                          NULL, NULL);
+                          nullptr, nullptr);
 }
 
 /* A process that is killed loses its memory a moment before its port closes. This makes that moment last. */
@@ -180,7 +180,7 @@ static int stall_pipe[2];
 static void stall_and_die(int number)
 {
     if (write(stall_pipe[1], "", 1) == 1)
-        poll(NULL, 0, 100);
+        poll(nullptr, 0, 100);
     raise(SIGKILL);
 }
 
@@ -228,7 +228,7 @@ static void arm_own_death(void)
 
     timer_create(CLOCK_THREAD_CPUTIME_ID,
                  &(struct sigevent){.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL}, &timer);
-    timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 500000}, NULL);
+    timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 500000}, nullptr);
 }
 
 static uintptr_t board_1;
@@ -242,7 +242,7 @@ static void keep_both_cards_busy(struct end *end)
         arm_own_death();
     if (in_flight < 30) {
         in_flight++;
-        gm_put(end->port, NULL, 0, 0, GM_LOW_PRIORITY, (unsigned)board_1, 2, NULL, NULL);
+        gm_put(end->port, nullptr, 0, 0, GM_LOW_PRIORITY, (unsigned)board_1, 2, nullptr, nullptr);
     }
     gm_recv_event_t *event = gm_receive(end->port);
     for (int i = 0; GM_RECV_EVENT_TYPE(event) == GM_SENT_TOKENS_EVENT && i < 31; i++)
@@ -257,14 +257,14 @@ static void dying_inside_the_mcp_harms_no_other_port(void **state)
     gm_allow_remote_memory_access(b->port);
     for (int death = 0; death < (direct ? 40 : 3); death++) {
         pid_t child = spawn(0, find_board_1, keep_both_cards_busy, &board_1);
-        gm_status_t *last = NULL;
+        gm_status_t *last = nullptr;
 
         /* They wait for buffers on the connection that the child is using, so it keeps sending them. */
         for (unsigned i = 1; i <= 8; i++)
             last = send_to(a, b, 200, LOW, number + i);
         for (unsigned i = 0; i < 4; i++)
             provide(b, 200, LOW);
-        waitpid(child, NULL, 0);
+        waitpid(child, nullptr, 0);
         for (unsigned i = 0; i < 4; i++)
             provide(b, 200, LOW);
         for (unsigned i = 0; i < 8; i++, number++)
@@ -286,5 +286,5 @@ int test_processes(void)
         GM_TEST(dying_inside_the_mcp_harms_no_other_port),
     };
 
-    return cmocka_run_group_tests(processes, NULL, NULL);
+    return cmocka_run_group_tests(processes, nullptr, nullptr);
 }

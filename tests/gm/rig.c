@@ -50,7 +50,7 @@ void end_close(struct end *end)
 {
     for (int i = 0; i < MAX_ENDS; i++)
         if (ends[i] == end)
-            ends[i] = NULL;
+            ends[i] = nullptr;
     gm_close(end->port);
     free(end);
 }
@@ -137,7 +137,7 @@ void serve(void)
 {
     assert_true(now_ms() - began_ms < PATIENCE_MS);
     for (int i = 0; i < MAX_ENDS; i++) {
-        gm_recv_event_t *event = ends[i] ? gm_receive(ends[i]->port) : NULL;
+        gm_recv_event_t *event = ends[i] ? gm_receive(ends[i]->port) : nullptr;
         int type = event ? GM_RECV_EVENT_TYPE(event) : GM_NO_RECV_EVENT;
 
         if (type == GM_SENT_TOKENS_EVENT || type == GM_ALARM_EVENT)

@@ -36,7 +36,7 @@ static int build_rig(void **state)
                      0);
     for (unsigned i = 0; i < 2; i++) {
         assert_int_equal(hal_cq_create(port.hca, 1024, &rig.cqs[i]), 0);
-        struct hal_qp_spec spec = {rig.cqs[i], i ? rig.srq : NULL, DEPTH, DEPTH, port.number};
+        struct hal_qp_spec spec = {rig.cqs[i], i ? rig.srq : nullptr, DEPTH, DEPTH, port.number};
         assert_int_equal(hal_qp_create(port.hca, &spec, &rig.qps[i]), 0);
     }
     for (unsigned i = 0; i < 2; i++) {
@@ -130,7 +130,7 @@ static void adapters_open_by_name(void **state)
     assert_int_equal(hal_hca_info(hca)->guid, hal_hca_info(port.hca)->guid);
     hal_hca_close(hca);
     number = 200;
-    assert_int_equal(hal_hca_open_port(NULL, &number, &hca), -ENODEV);
+    assert_int_equal(hal_hca_open_port(nullptr, &number, &hca), -ENODEV);
 }
 
 static void sends_of_each_size_arrive_with_their_immediates(void **state)
@@ -230,7 +230,7 @@ static void a_slow_receiver_is_waited_for(void **state)
 static void a_peer_that_is_gone_exceeds_the_retries(void **state)
 {
     hal_qp_destroy(rig.qps[1]);
-    rig.qps[1] = NULL;
+    rig.qps[1] = nullptr;
     assert_int_equal(hal_cq_arm(rig.cqs[0]), 0);
     post(write_of(1, 8));
     assert_true(is_readable(hal_cq_fd(rig.cqs[0]), PATIENCE_MS));

@@ -64,7 +64,7 @@ static const struct madlayer_bind_info echo_info = {
 static int set_up(void **state)
 {
     open_test_port(state);
-    assert_int_equal(madlayer_open(NULL, 0, &server.port), 0);
+    assert_int_equal(madlayer_open(nullptr, 0, &server.port), 0);
     assert_int_equal(madlayer_open(hal_hca_info(port.hca)->name, port.number, &client), 0);
     return madlayer_bind(server.port, &echo_info, &server.binding);
 }

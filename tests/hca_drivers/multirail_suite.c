@@ -62,7 +62,7 @@ static void send_batch(struct batch *batch, int to)
 static void finish_batch(struct batch *batch)
 {
     for (unsigned i = 0; i < MESSAGES; i++) {
-        OK(multirail_wait(job, batch->requests[i], NULL));
+        OK(multirail_wait(job, batch->requests[i], nullptr));
         free(batch->data[i]);
     }
 }
@@ -103,8 +103,8 @@ static void tags_choose_among_early_messages(void **state)
 /* It goes round the ring, so each rank knows that the next has got here. */
 static void pass_token(void)
 {
-    OK(multirail_send(job, previous, MESSAGES, NULL, 0, NULL));
-    OK(multirail_recv(job, next, MESSAGES, NULL, 0, NULL));
+    OK(multirail_send(job, previous, MESSAGES, nullptr, 0, nullptr));
+    OK(multirail_recv(job, next, MESSAGES, nullptr, 0, nullptr));
 }
 
 static void receives_that_wait_are_filled_in_order(void **state)
@@ -114,7 +114,7 @@ static void receives_that_wait_are_filled_in_order(void **state)
 
     for (unsigned i = 0; i < MESSAGES; i++)
         OK(multirail_irecv(job, previous, (int)i, in.data[i] = malloc(LARGE), LARGE, &in.requests[i]));
-    assert_int_equal(multirail_test(job, in.requests[0], NULL), -EINPROGRESS);
+    assert_int_equal(multirail_test(job, in.requests[0], nullptr), -EINPROGRESS);
     pass_token();
     send_batch(&out, next);
     for (unsigned i = 0; i < MESSAGES; i++) {
@@ -151,7 +151,7 @@ static void the_cache_spares_registrations_until_it_is_told_to_forget(void **sta
         PIECES = 64
     };
     static char in[LARGE];
-    char *memory = mmap(NULL, LARGE + PIECES, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *memory = mmap(nullptr, LARGE + PIECES, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     struct multirail_provider before[MULTIRAIL_MAX_PROVIDERS];
     struct multirail_request *request;
     struct multirail_status status;
@@ -166,7 +166,7 @@ static void the_cache_spares_registrations_until_it_is_told_to_forget(void **sta
             struct multirail_provider after[MULTIRAIL_MAX_PROVIDERS];
             for (int i = 0; multirail_provider(job, i); i++)
                 after[i] = *multirail_provider(job, i);
-            OK(multirail_recv(job, previous, 0, in, LARGE, NULL));
+            OK(multirail_recv(job, previous, 0, in, LARGE, nullptr));
             OK(multirail_wait(job, request, &status));
 
             const struct multirail_provider *a = &before[status.provider], *b = &after[status.provider];
@@ -183,10 +183,10 @@ static void the_cache_spares_registrations_until_it_is_told_to_forget(void **sta
 
 static void misuse_is_refused(void **state)
 {
-    assert_int_equal(multirail_send(job, multirail_size(job), 0, "", 1, NULL), -EINVAL);
-    assert_int_equal(multirail_send(job, MULTIRAIL_ANY, 0, "", 1, NULL), -EINVAL);
-    assert_int_equal(multirail_send(job, next, MULTIRAIL_ANY, "", 1, NULL), -EINVAL);
-    assert_int_equal(multirail_recv(job, next, -2, NULL, 0, NULL), -EINVAL);
+    assert_int_equal(multirail_send(job, multirail_size(job), 0, "", 1, nullptr), -EINVAL);
+    assert_int_equal(multirail_send(job, MULTIRAIL_ANY, 0, "", 1, nullptr), -EINVAL);
+    assert_int_equal(multirail_send(job, next, MULTIRAIL_ANY, "", 1, nullptr), -EINVAL);
+    assert_int_equal(multirail_recv(job, next, -2, nullptr, 0, nullptr), -EINVAL);
     assert_null(multirail_provider(job, MULTIRAIL_MAX_PROVIDERS));
 }
 
@@ -211,12 +211,12 @@ int main(void)
         IN_STEP(misuse_is_refused),
     };
 
-    if (multirail_init(MULTIRAIL_ANY, MULTIRAIL_ANY, NULL, &job)) {
+    if (multirail_init(MULTIRAIL_ANY, MULTIRAIL_ANY, nullptr, &job)) {
         print_error("%s\n", multirail_error());
         return 1;
     }
     self = multirail_rank(job);
     next = (self + 1) % multirail_size(job);
     previous = (self + multirail_size(job) - 1) % multirail_size(job);
-    return cmocka_run_group_tests(tests, NULL, NULL) || multirail_finalize(job);
+    return cmocka_run_group_tests(tests, nullptr, nullptr) || multirail_finalize(job);
 }

@@ -26,7 +26,7 @@ int main(int argc, char **argv)
 {
     struct {
         long sent, received;
-    } count = {0};
+    } count = {};
     pmDevice *device;
     pmContext *context;
     char path[64], *buffer;
@@ -34,7 +34,7 @@ int main(int argc, char **argv)
 
     if (argc != 5)
         return 2;
-    long total = strtol(argv[3], NULL, 10), stop = strtol(argv[4], NULL, 10);
+    long total = strtol(argv[3], nullptr, 10), stop = strtol(argv[4], nullptr, 10);
     must(pmOpenDevice("infiniband", 4, (char *[]){"-config", argv[1], "-node", argv[2]}, &device));
     must(pmOpenContext(device, 0, &context));
     snprintf(path, sizeof(path), "checkpoint.%s", argv[2]);

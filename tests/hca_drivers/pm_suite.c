@@ -45,7 +45,7 @@ static void close_node(int node)
 {
     if (contexts[node])
         OK(pmCloseContext(contexts[node]));
-    contexts[node] = NULL;
+    contexts[node] = nullptr;
 }
 
 static int open_nodes(bool checkpoints)
@@ -155,7 +155,7 @@ static void exchange_at_random(unsigned restarts)
     enum {
         EACH = 60
     };
-    uint32_t sent[NODES][NODES] = {{0}}, next[NODES][NODES] = {{0}}, left = NODES * NODES * EACH;
+    uint32_t sent[NODES][NODES] = {{}}, next[NODES][NODES] = {{}}, left = NODES * NODES * EACH;
     unsigned seed = 1;
 
     WHILE_IN_TIME(left) {
@@ -269,7 +269,7 @@ static void select_sleeps_until_a_message_comes(void **state)
     send_to(0, 1, 1);
     FD_ZERO(&set);
     FD_SET(fds[0], &set);
-    assert_int_equal(select(fds[0] + 1, &set, NULL, NULL, &(struct timeval){30}), 1);
+    assert_int_equal(select(fds[0] + 1, &set, nullptr, nullptr, &(struct timeval){30}), 1);
     OK(pmAfterSelect(contexts[1]));
     expect_from(1, 0, 1);
 }
@@ -430,7 +430,7 @@ static void a_context_is_attached_from_a_descriptor_alone(void **state)
     assert_int_equal(pmAttachContext("infiniband", fd, &context), EBUSY);
     assert_int_equal(pmDetachContext(contexts[0]), EINVAL);
     OK(pmDetachContext(contexts[1]));
-    contexts[1] = NULL;
+    contexts[1] = nullptr;
     close(folder);
     close(fd);
 }

@@ -7,8 +7,8 @@ struct test_port port;
 
 int open_test_port(void **state)
 {
-    port = (struct test_port){0};
-    assert_int_equal(hal_hca_open_port(NULL, &port.number, &port.hca), 0);
+    port = (struct test_port){};
+    assert_int_equal(hal_hca_open_port(nullptr, &port.number, &port.hca), 0);
     assert_int_equal(hal_hca_query_port(port.hca, port.number, &port.info), 0);
     assert_int_equal(port.info.state, IBV_PORT_ACTIVE);
     port.self.lid = port.self_for_responses.lid = port.info.lid;

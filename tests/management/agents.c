@@ -29,7 +29,7 @@ static int exchange(struct emu *emu, uint16_t lid, void *mad)
 
     if (!response)
         return NO_ANSWER;
-    memcpy(mad, g_bytes_get_data(response, NULL), MIN(MAD_BYTES, g_bytes_get_size(response)));
+    memcpy(mad, g_bytes_get_data(response, nullptr), MIN(MAD_BYTES, g_bytes_get_size(response)));
     return be16toh(((struct umad_hdr *)mad)->status) & ~UMAD_SMP_DIRECTION;
 }
 
@@ -53,7 +53,7 @@ static int port_info(struct emu *emu, const char *name, uint8_t method, uint64_t
 static void the_mkey_protects_by_level_until_its_lease_ends(void **state)
 {
     struct emu *emu = *state;
-    ib_port_info_t info = {0}, seen = {0};
+    ib_port_info_t info = {}, seen = {};
 
     assert_int_equal(port_info(emu, "node5/P1", UMAD_METHOD_GET, 0, &info), 0);
     info.m_key = htobe64(77);
@@ -76,7 +76,7 @@ static void the_mkey_protects_by_level_until_its_lease_ends(void **state)
 static void a_bad_set_changes_nothing(void **state)
 {
     struct emu *emu = *state;
-    ib_port_info_t before = {0};
+    ib_port_info_t before = {};
 
     port_info(emu, "node5/P1", UMAD_METHOD_GET, 0, &before);
     ib_port_info_t wanted = before;
@@ -91,7 +91,7 @@ static void xdr_shows_in_the_second_extended_speed_fields(void **state)
 {
     struct emu *emu =
         subnet_new("Ca 1 \"node0\"\n[1] \"node1\"[1] # 4xXDR\n\nCa 1 \"node1\"\n[1] \"node0\"[1] # 4xXDR\n");
-    ib_port_info_t info = {0};
+    ib_port_info_t info = {};
 
     assert_int_equal(port_info(emu, "node1/P1", UMAD_METHOD_GET, 0, &info), 0);
     assert_int_equal(get_bits(&info, 449, 2), 1);
@@ -262,7 +262,7 @@ static void rmpp_delivers_any_length_once_over_a_lossy_link(void **state)
         assert_null(request.transfer);
         assert_non_null(receiver.last);
         assert_int_equal(g_bytes_get_size(receiver.last), HEADER + length);
-        assert_memory_equal((const char *)g_bytes_get_data(receiver.last, NULL) + HEADER, message + HEADER,
+        assert_memory_equal((const char *)g_bytes_get_data(receiver.last, nullptr) + HEADER, message + HEADER,
                             length);
         g_clear_pointer(&receiver.last, g_bytes_unref);
     }
@@ -285,5 +285,5 @@ int main(void)
         on_subnet(rmpp_delivers_any_length_once_over_a_lossy_link),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

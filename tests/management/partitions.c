@@ -9,7 +9,7 @@ static struct partitions *parse(const char *text, GError **error)
 {
     struct text_file file;
 
-    assert_true(text_file_from_bytes(&file, "conf", text, strlen(text), NULL));
+    assert_true(text_file_from_bytes(&file, "conf", text, strlen(text), nullptr));
     struct partitions *partitions = partitions_parse(&file, error);
     text_file_clear(&file);
     return partitions;
@@ -18,7 +18,7 @@ static struct partitions *parse(const char *text, GError **error)
 static void assert_pkeys(const struct partitions *partitions, uint64_t guid, enum topo_kind kind,
                          const char *wanted)
 {
-    g_autoptr(GString) seen = g_string_new(NULL);
+    g_autoptr(GString) seen = g_string_new(nullptr);
     uint16_t pkeys[8];
 
     for (unsigned i = 0, count = partitions_of_port(partitions, guid, kind, false, pkeys, 8); i < count; i++)
@@ -28,7 +28,7 @@ static void assert_pkeys(const struct partitions *partitions, uint64_t guid, enu
 
 static void a_sites_file_gives_each_port_its_keys(void **state)
 {
-    struct partitions *partitions = partitions_load(SAMPLE, NULL);
+    struct partitions *partitions = partitions_load(SAMPLE, nullptr);
 
     assert_pkeys(partitions, NODE(0), TOPO_ADAPTER, "8020 7fff 8010");
     assert_pkeys(partitions, NODE(1), TOPO_ADAPTER, "7fff 8010");
@@ -48,7 +48,7 @@ static void a_sites_file_gives_each_port_its_keys(void **state)
 
 static void with_no_rule_for_it_the_default_partition_is_limited(void **state)
 {
-    struct partitions *partitions = parse("a : ALL_CAS=full; 0x300:\u00a0ALL;b:5;\n", NULL);
+    struct partitions *partitions = parse("a : ALL_CAS=full; 0x300:\u00a0ALL;b:5;\n", nullptr);
 
     assert_pkeys(partitions, 5, TOPO_ADAPTER, "7fff 8001 0300 0002");
     assert_pkeys(partitions, 6, TOPO_SWITCH, "7fff 0300");
@@ -69,7 +69,7 @@ static void mistakes_get_their_line_and_cause(void **state)
     };
 
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-        g_autoptr(GError) error = NULL;
+        g_autoptr(GError) error = nullptr;
         assert_null(parse(cases[i][0], &error));
         assert_string_equal(error->message, cases[i][1]);
     }
@@ -77,12 +77,12 @@ static void mistakes_get_their_line_and_cause(void **state)
 
 static void a_file_past_the_limits_is_refused(void **state)
 {
-    g_autoptr(GString) text = g_string_new(NULL);
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GString) text = g_string_new(nullptr);
+    g_autoptr(GError) error = nullptr;
 
     for (int i = 1; i < 4096; i++)
         g_string_append_printf(text, "p%d : ALL;\n", i);
-    partitions_free(parse(text->str, NULL));
+    partitions_free(parse(text->str, nullptr));
     assert_null(parse(g_string_append(text, "last : ALL;")->str, &error));
     assert_string_equal(error->message, "conf:4096: more than 4096 partitions");
 }
@@ -96,5 +96,5 @@ int main(void)
         cmocka_unit_test(a_file_past_the_limits_is_refused),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -110,7 +110,7 @@ static char *random_fabric(struct rng *rng)
     };
     unsigned count = 2 + (unsigned)rng_below(rng, 14), ends = count * PORTS, hosts = 0;
     g_autofree unsigned *peers = g_new0(unsigned, ends);
-    GString *text = g_string_new(NULL), *adapters = g_string_new(NULL);
+    GString *text = g_string_new(nullptr), *adapters = g_string_new(nullptr);
 
     for (unsigned tries = count + (unsigned)rng_below(rng, 2 * count); tries; tries--) {
         unsigned one = (unsigned)rng_below(rng, ends), other = (unsigned)rng_below(rng, ends);
@@ -273,7 +273,7 @@ static void multicast_reaches_each_member_once(void **state)
         HOSTS = 16
     };
     struct emu *emu = subnet_new("torus:4x4");
-    struct sa_member members[HOSTS] = {0};
+    struct sa_member members[HOSTS] = {};
     struct rng rng = {1};
 
     for (int round = 0; round < 60; round++) {
@@ -319,5 +319,5 @@ int main(void)
         cmocka_unit_test(multicast_reaches_each_member_once),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

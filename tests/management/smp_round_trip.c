@@ -19,11 +19,11 @@ static double now_us(void)
 
 int main(int argc, char **argv)
 {
-    long count = argc > 1 ? strtol(argv[1], NULL, 10) : 20000;
-    int port = umad_open_port(NULL, 0);
-    int agent = port < 0 ? port : umad_register(port, UMAD_CLASS_SUBN_DIRECTED_ROUTE, 1, 0, NULL);
+    long count = argc > 1 ? strtol(argv[1], nullptr, 10) : 20000;
+    int port = umad_open_port(nullptr, 0);
+    int agent = port < 0 ? port : umad_register(port, UMAD_CLASS_SUBN_DIRECTED_ROUTE, 1, 0, nullptr);
     double start_us = 0;
-    uint64_t buffer[64] = {0};
+    uint64_t buffer[64] = {};
 
     if (agent < 0) {
         fprintf(stderr, "cannot open a port for SMPs: error %d\n", -agent);

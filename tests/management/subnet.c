@@ -7,14 +7,14 @@
 
 struct emu *subnet_new(const char *source)
 {
-    g_autoptr(GError) error = NULL;
-    g_autofree char *path = NULL;
+    g_autoptr(GError) error = nullptr;
+    g_autofree char *path = nullptr;
 
     if (strchr(source, '\n')) {
-        close(g_file_open_tmp(NULL, &path, NULL));
-        assert_true(g_file_set_contents_full(path, source, -1, G_FILE_SET_CONTENTS_NONE, 0600, NULL));
+        close(g_file_open_tmp(nullptr, &path, nullptr));
+        assert_true(g_file_set_contents_full(path, source, -1, G_FILE_SET_CONTENTS_NONE, 0600, nullptr));
     }
-    struct topology *topology = topology_load(path ? path : source, &(struct topology_options){0}, &error);
+    struct topology *topology = topology_load(path ? path : source, &(struct topology_options){}, &error);
     if (path)
         g_unlink(path);
     if (!topology)
@@ -23,7 +23,7 @@ struct emu *subnet_new(const char *source)
         emu_new(topology,
                 &(struct emu_options){
                     {.mtu = IB_MTU_LEN_4096, .seed = 1}, .builtin_sm = true, .fixed_addresses = true},
-                NULL);
+                nullptr);
     assert_non_null(emu);
     faults_start(emu->faults);
     return emu;
@@ -48,7 +48,7 @@ void subnet_run(struct emu *emu, uint64_t duration_ns)
 
 void subnet_break(struct emu *emu, const char *fault)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
 
     if (!faults_add(emu->faults, fault, &error))
         fail_msg("%s", error->message);

@@ -20,5 +20,5 @@ void subnet_break(struct emu *emu, const char *fault);
 uint32_t port_named(const struct emu *emu, const char *name);
 uint16_t lid_named(const struct emu *emu, const char *name);
 
-/* Sends a request from a port, and returns the response, or NULL after a second. */
+/* Sends a request from a port, and returns the response, or nullptr after a second. */
 GBytes *subnet_ask(struct emu *emu, struct mad_address address, const void *request, size_t bytes);

@@ -6,7 +6,6 @@
 #include <pthread.h>
 #include <setjmp.h>
 #include <stdarg.h>
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
@@ -34,7 +33,7 @@ struct message {
 
 static int open_port(void)
 {
-    int port = umad_open_port(NULL, 0);
+    int port = umad_open_port(nullptr, 0);
 
     assert_true(port >= 0);
     return port;
@@ -124,7 +123,7 @@ static void a_request_that_nobody_takes_is_refused(void **state)
 
 static void bad_sends_fail_at_once(void **state)
 {
-    int port = open_port(), agent = umad_register(port, UMAD_CLASS_SUBN_LID_ROUTED, 1, 0, NULL);
+    int port = open_port(), agent = umad_register(port, UMAD_CLASS_SUBN_LID_ROUTED, 1, 0, nullptr);
     struct message message = smp(UMAD_METHOD_GET, UMAD_SM_ATTR_NODE_INFO, 999, 1);
 
     assert_int_equal(umad_send(port, agent, &message, MAD_BYTES, PATIENCE_MS, 0), 0);
@@ -230,8 +229,8 @@ static void each_get_sees_the_set_before_it(void **state)
     enum {
         PAIRS = 400
     };
-    int port = open_port(), agent = umad_register(port, UMAD_CLASS_SUBN_LID_ROUTED, 1, 0, NULL);
-    uint8_t answers[2 * PAIRS] = {0};
+    int port = open_port(), agent = umad_register(port, UMAD_CLASS_SUBN_LID_ROUTED, 1, 0, nullptr);
+    uint8_t answers[2 * PAIRS] = {};
 
     for (uint32_t tid = 0; tid < 2 * PAIRS; tid++) {
         struct message message =
@@ -257,7 +256,7 @@ static void a_hundred_clients_share_a_port(void **state)
     for (uint32_t i = 0; i < 100; i++) {
         struct message message = smp(UMAD_METHOD_GET, UMAD_SM_ATTR_NODE_DESC, (uint16_t)(1 + i % 4), 1);
         ports[i] = open_port();
-        umad_send(ports[i], umad_register(ports[i], UMAD_CLASS_SUBN_LID_ROUTED, 1, 0, NULL), &message,
+        umad_send(ports[i], umad_register(ports[i], UMAD_CLASS_SUBN_LID_ROUTED, 1, 0, nullptr), &message,
                   MAD_BYTES, PATIENCE_MS, 0);
     }
     for (int i = 0; i < 100; i++) {
@@ -271,12 +270,12 @@ static void a_child_reads_what_its_parent_asked_for(void **state)
     int port = open_port(), length = MAD_BYTES, status;
     struct message message = smp(UMAD_METHOD_GET, UMAD_SM_ATTR_NODE_DESC, SWITCH_LID, 1);
 
-    umad_send(port, umad_register(port, UMAD_CLASS_SUBN_LID_ROUTED, 1, 0, NULL), &message, MAD_BYTES,
+    umad_send(port, umad_register(port, UMAD_CLASS_SUBN_LID_ROUTED, 1, 0, nullptr), &message, MAD_BYTES,
               PATIENCE_MS, 0);
     if (fork() == 0)
         execlp(umad_recv(port, &message, &length, PATIENCE_MS) == 0 && message.smp.data[0] == 'l' ? "true"
                                                                                                   : "false",
-               "child", NULL);
+               "child", nullptr);
     wait(&status);
     assert_int_equal(status, 0);
     assert_int_equal(umad_poll(port, 0), -ETIMEDOUT);
@@ -287,7 +286,7 @@ static bool is_sm(void)
 {
     umad_port_t port;
 
-    assert_int_equal(umad_get_port(NULL, 0, &port), 0);
+    assert_int_equal(umad_get_port(nullptr, 0, &port), 0);
     umad_release_port(&port);
     return be32toh(port.capmask) & 2;
 }
@@ -295,7 +294,7 @@ static bool is_sm(void)
 static void *open_issm(void *fd)
 {
     *(int *)fd = open("/dev/infiniband/issm0", O_RDWR);
-    return NULL;
+    return nullptr;
 }
 
 static void issm_has_one_holder_at_a_time(void **state)
@@ -308,9 +307,9 @@ static void issm_has_one_holder_at_a_time(void **state)
     assert_true(is_sm());
     assert_int_equal(open("/dev/infiniband/issm0", O_RDWR | O_NONBLOCK), -1);
     assert_int_equal(errno, EAGAIN);
-    pthread_create(&thread, NULL, open_issm, &second);
+    pthread_create(&thread, nullptr, open_issm, &second);
     close(first);
-    pthread_join(thread, NULL);
+    pthread_join(thread, nullptr);
     assert_true(second >= 0 && is_sm());
     close(second);
     assert_false(is_sm());
@@ -331,5 +330,5 @@ int main(void)
         cmocka_unit_test(issm_has_one_holder_at_a_time),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -5,7 +5,7 @@
 
 static void send_number(uint32_t number, uint64_t match)
 {
-    OK(mx_isend(sender, &(mx_segment_t){&number, sizeof number}, 1, to_receiver, match, NULL, NULL));
+    OK(mx_isend(sender, &(mx_segment_t){&number, sizeof number}, 1, to_receiver, match, nullptr, nullptr));
 }
 
 static uint32_t receive_number(uint64_t match, uint64_t mask)
@@ -58,7 +58,7 @@ static void a_full_unexpected_queue_holds_the_sender_back(void **state)
 
     reopen_receiver(&(mx_param_t){MX_PARAM_UNEXP_QUEUE_MAX, {.unexp_queue_max = 2500}}, 1);
     for (uint64_t match = 0; match < 6; match++)
-        OK(mx_isend(sender, &(mx_segment_t){data, sizeof data}, 1, to_receiver, match, NULL, NULL));
+        OK(mx_isend(sender, &(mx_segment_t){data, sizeof data}, 1, to_receiver, match, nullptr, nullptr));
     await_unexpected(1);
     OK(mx_probe(receiver, 20, 2, MX_MATCH_MASK_NONE, &status, &found));
     assert_false(found);
@@ -87,7 +87,7 @@ static mx_unexp_handler_action_t handle(void *context, mx_endpoint_addr_t source
     seen.calls++;
     seen.whole += data && pattern_check(data, length, 3) == length;
     if (match == POST)
-        mx_irecv(context, &(mx_segment_t){seen.data, length}, 1, POST, MX_MATCH_MASK_NONE, NULL,
+        mx_irecv(context, &(mx_segment_t){seen.data, length}, 1, POST, MX_MATCH_MASK_NONE, nullptr,
                  &seen.request);
     if (match == CLOSE)
         seen.close_result = mx_close_endpoint(context);
@@ -182,7 +182,7 @@ static void only_an_unmatched_receive_is_cancelled(void **state)
     OK(mx_cancel(receiver, &request, &result));
     assert_false(result);
     finish(receiver, request, MX_STATUS_SUCCESS);
-    request = start_synchronous(NULL, 0, 0);
+    request = start_synchronous(nullptr, 0, 0);
     assert_int_equal(mx_cancel(sender, &request, &result), MX_CANCEL_NOT_SUPPORTED);
 }
 
@@ -191,7 +191,7 @@ static void *wait_for_ever(void *result)
     mx_status_t status;
 
     mx_wait_any(receiver, MX_INFINITE, 0, 0, &status, result);
-    return NULL;
+    return nullptr;
 }
 
 static void wakeup_ends_a_wait(void **state)
@@ -199,11 +199,11 @@ static void wakeup_ends_a_wait(void **state)
     uint32_t result = 1;
     pthread_t thread;
 
-    assert_int_equal(pthread_create(&thread, NULL, wait_for_ever, &result), 0);
+    assert_int_equal(pthread_create(&thread, nullptr, wait_for_ever, &result), 0);
     do {
         usleep(2000);
         OK(mx_wakeup(receiver));
-    } while (pthread_tryjoin_np(thread, NULL));
+    } while (pthread_tryjoin_np(thread, nullptr));
     assert_int_equal(result, 0);
 }
 
@@ -213,7 +213,7 @@ static void context_ids_cannot_be_wildcards(void **state)
     uint32_t found;
 
     reopen_receiver(&(mx_param_t){MX_PARAM_CONTEXT_ID, {.context_id = {4, 8}}}, 1);
-    assert_int_equal(mx_irecv(receiver, NULL, 0, 0, 0x700, NULL, &request),
+    assert_int_equal(mx_irecv(receiver, nullptr, 0, 0, 0x700, nullptr, &request),
                      MX_BAD_MATCHING_FOR_CONTEXT_ID_MASK);
     assert_int_equal(mx_ipeek(receiver, &request, &found), MX_NOT_SUPPORTED_WITH_CONTEXT_ID);
     send_number(1, 0x1aa);
@@ -235,5 +235,5 @@ int run_matching_cases(void)
         CASE(context_ids_cannot_be_wildcards),
     };
 
-    return cmocka_run_group_tests_name("matching", cases, NULL, NULL);
+    return cmocka_run_group_tests_name("matching", cases, nullptr, nullptr);
 }

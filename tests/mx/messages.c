@@ -22,7 +22,7 @@ static void transfer(uint32_t length, uint32_t room, bool expected)
 
     pattern_fill(out, length, length);
     memset(in, 0xee, stored + 1);
-    mx_request_t receive = expected ? start_receive(in, room, 7, MX_MATCH_MASK_NONE) : NULL;
+    mx_request_t receive = expected ? start_receive(in, room, 7, MX_MATCH_MASK_NONE) : nullptr;
     mx_request_t send = start_send(out, length, 7);
 
     if (!expected) {
@@ -108,8 +108,8 @@ static void segments_are_gathered_and_scattered(void **state)
         pattern_fill(out, length, length);
         cut(out, length, from, MX_MAX_SEGMENTS);
         cut(in, length, to, 5);
-        OK(mx_irecv(receiver, to, 5, 0, 0, NULL, &receive));
-        OK(mx_isend(sender, from, MX_MAX_SEGMENTS, to_receiver, 0, NULL, &send));
+        OK(mx_irecv(receiver, to, 5, 0, 0, nullptr, &receive));
+        OK(mx_isend(sender, from, MX_MAX_SEGMENTS, to_receiver, 0, nullptr, &send));
         finish(receiver, receive, MX_STATUS_SUCCESS);
         finish(sender, send, MX_STATUS_SUCCESS);
         flatten(from, MX_MAX_SEGMENTS, sent);
@@ -141,7 +141,7 @@ static void an_endpoint_sends_to_itself(void **state)
 
     pattern_fill(out, LARGEST, 5);
     OK(mx_get_endpoint_addr(receiver, &self));
-    OK(mx_isend(receiver, &(mx_segment_t){out, LARGEST}, 1, self, 0, NULL, &send));
+    OK(mx_isend(receiver, &(mx_segment_t){out, LARGEST}, 1, self, 0, nullptr, &send));
     finish(receiver, send, MX_STATUS_SUCCESS);
     finish(receiver, receive, MX_STATUS_SUCCESS);
     assert_int_equal(pattern_check(in, LARGEST, 5), LARGEST);
@@ -153,17 +153,17 @@ static void puts_and_gets_reach_the_peers_memory(void **state)
     mx_request_t request;
 
     pattern_fill(out, LARGEST, 6);
-    OK(mx_iput(sender, out, LARGEST, to_receiver, (uintptr_t)in, NULL, &request));
+    OK(mx_iput(sender, out, LARGEST, to_receiver, (uintptr_t)in, nullptr, &request));
     finish(sender, request, MX_STATUS_SUCCESS);
     assert_int_equal(pattern_check(in, LARGEST, 6), LARGEST);
     pattern_fill(in, 1000, 7);
-    OK(mx_iget(sender, out, 1000, to_receiver, (uintptr_t)in, NULL, &request));
+    OK(mx_iget(sender, out, 1000, to_receiver, (uintptr_t)in, nullptr, &request));
     assert_int_equal(finish(sender, request, MX_STATUS_SUCCESS).xfer_length, 1000);
     assert_int_equal(pattern_check(out, 1000, 7), 1000);
 
-    OK(mx_iput(sender, out, 8, to_receiver, 16, NULL, &request));
+    OK(mx_iput(sender, out, 8, to_receiver, 16, nullptr, &request));
     finish(sender, request, MX_STATUS_BAD_RDMAWIN);
-    OK(mx_iget(sender, out, 8, to_receiver, 16, NULL, &request));
+    OK(mx_iget(sender, out, 8, to_receiver, 16, nullptr, &request));
     finish(sender, request, MX_STATUS_BAD_RDMAWIN);
 }
 
@@ -174,7 +174,7 @@ static void closing_delivers_what_was_sent(void **state)
     };
 
     for (uint32_t i = 0; i < COUNT; i++)
-        OK(mx_isend(sender, &(mx_segment_t){&i, sizeof i}, 1, to_receiver, 0, NULL, NULL));
+        OK(mx_isend(sender, &(mx_segment_t){&i, sizeof i}, 1, to_receiver, 0, nullptr, nullptr));
     OK(mx_close_endpoint(sender));
     for (uint32_t i = 0, value; i < COUNT; i++) {
         finish(receiver, start_receive(&value, sizeof value, 0, 0), MX_STATUS_SUCCESS);
@@ -182,7 +182,7 @@ static void closing_delivers_what_was_sent(void **state)
     }
 }
 
-/* Returns NULL if all went well: cmocka's checks are for the main thread. */
+/* Returns nullptr if all went well: cmocka's checks are for the main thread. */
 static void *exchange(void *tag)
 {
     uint8_t from[40000], to[sizeof from];
@@ -194,15 +194,15 @@ static void *exchange(void *tag)
         mx_status_t status;
 
         pattern_fill(from, length, seed);
-        if (mx_isend(sender, &(mx_segment_t){from, length}, 1, to_receiver, (uintptr_t)tag, NULL, &send) ||
-            mx_irecv(receiver, &(mx_segment_t){to, sizeof to}, 1, (uintptr_t)tag, MX_MATCH_MASK_NONE, NULL,
+        if (mx_isend(sender, &(mx_segment_t){from, length}, 1, to_receiver, (uintptr_t)tag, nullptr, &send) ||
+            mx_irecv(receiver, &(mx_segment_t){to, sizeof to}, 1, (uintptr_t)tag, MX_MATCH_MASK_NONE, nullptr,
                      &receive) ||
             mx_wait(sender, &send, PATIENCE_MS, &status, &sent) ||
             mx_wait(receiver, &receive, PATIENCE_MS, &status, &received) || !sent || !received ||
             status.xfer_length != length || pattern_check(to, length, seed) != length)
             return tag;
     }
-    return NULL;
+    return nullptr;
 }
 
 static void threads_share_endpoints(void **state)
@@ -212,7 +212,7 @@ static void threads_share_endpoints(void **state)
 
     OK(mx_set_wait_spin(receiver, 0));
     for (uintptr_t i = 0; i < 4; i++)
-        assert_int_equal(pthread_create(&threads[i], NULL, exchange, (void *)(1000 * (i + 1))), 0);
+        assert_int_equal(pthread_create(&threads[i], nullptr, exchange, (void *)(1000 * (i + 1))), 0);
     for (unsigned i = 0; i < 4; i++) {
         pthread_join(threads[i], &failure);
         assert_null(failure);
@@ -233,5 +233,5 @@ int run_message_cases(void)
         CASE(threads_share_endpoints),
     };
 
-    return cmocka_run_group_tests_name("messages", cases, NULL, NULL);
+    return cmocka_run_group_tests_name("messages", cases, nullptr, nullptr);
 }

@@ -16,9 +16,9 @@ int pair_open(void **state)
 {
     OK(mx_init());
     OK(mx_board_number_to_nic_id(0, &nic));
-    OK(mx_open_endpoint(MX_ANY_NIC, SENDER_ID, KEY, NULL, 0, &sender));
-    receiver = NULL;
-    reopen_receiver(NULL, 0);
+    OK(mx_open_endpoint(MX_ANY_NIC, SENDER_ID, KEY, nullptr, 0, &sender));
+    receiver = nullptr;
+    reopen_receiver(nullptr, 0);
     return 0;
 }
 
@@ -39,7 +39,7 @@ mx_request_t start_synchronous(const void *data, uint32_t bytes, uint64_t match)
 {
     mx_request_t request;
 
-    OK(mx_issend(sender, &(mx_segment_t){(void *)data, bytes}, 1, to_receiver, match, NULL, &request));
+    OK(mx_issend(sender, &(mx_segment_t){(void *)data, bytes}, 1, to_receiver, match, nullptr, &request));
     return request;
 }
 
@@ -88,9 +88,9 @@ uint32_t counter(const char *label)
     char labels[ROOM][MX_MAX_STR_LEN];
     uint32_t values[ROOM], count = 0;
 
-    OK(mx_get_info(sender, MX_COUNTERS_COUNT, NULL, 0, &count, sizeof count));
-    OK(mx_get_info(sender, MX_COUNTERS_LABELS, NULL, 0, labels, sizeof labels));
-    OK(mx_get_info(sender, MX_COUNTERS_VALUES, NULL, 0, values, sizeof values));
+    OK(mx_get_info(sender, MX_COUNTERS_COUNT, nullptr, 0, &count, sizeof count));
+    OK(mx_get_info(sender, MX_COUNTERS_LABELS, nullptr, 0, labels, sizeof labels));
+    OK(mx_get_info(sender, MX_COUNTERS_VALUES, nullptr, 0, values, sizeof values));
     for (uint32_t i = 0; i < count; i++)
         if (!strcmp(labels[i], label))
             return values[i];

@@ -6,7 +6,6 @@
 
 #include <mx_extensions.h>
 #include <mx_fauxband.h>
-#include <stdbool.h>
 #include <string.h>
 
 enum {

@@ -40,7 +40,7 @@ static void finish(mx_endpoint_t endpoint, mx_request_t *request, uint32_t numbe
 
 int main(int argc, char **argv)
 {
-    uint32_t count = argc > 1 ? strtoul(argv[1], NULL, 10) : 0, found;
+    uint32_t count = argc > 1 ? strtoul(argv[1], nullptr, 10) : 0, found;
     mx_request_t requests[IN_FLIGHT];
     mx_endpoint_t endpoint;
     mx_endpoint_addr_t peer;
@@ -49,7 +49,7 @@ int main(int argc, char **argv)
     int is_sender = argc > 2;
 
     mx_init();
-    mx_open_endpoint(0, 0, KEY, NULL, 0, &endpoint);
+    mx_open_endpoint(0, 0, KEY, nullptr, 0, &endpoint);
     if (is_sender) {
         mx_hostname_to_nic_id(argv[2], &nic);
         mx_connect(endpoint, nic, 0, KEY, MX_INFINITE, &peer);
@@ -62,9 +62,9 @@ int main(int argc, char **argv)
             finish(endpoint, request, number - IN_FLIGHT, is_sender);
         if (number < count && is_sender) {
             pattern_fill(segment.segment_ptr, segment.segment_length, number);
-            mx_isend(endpoint, &segment, 1, peer, number, NULL, request);
+            mx_isend(endpoint, &segment, 1, peer, number, nullptr, request);
         } else if (number < count) {
-            mx_irecv(endpoint, &segment, 1, 0, 0, NULL, request);
+            mx_irecv(endpoint, &segment, 1, 0, 0, nullptr, request);
         }
     }
     mx_probe(endpoint, 50, 0, 0, &status, &found);

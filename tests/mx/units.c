@@ -116,7 +116,7 @@ static void the_table_finds_what_a_linear_search_would(void **state)
     static struct match_entry entries[ROUNDS];
     static bool present[ROUNDS];
     struct rng rng = rng_stream(1, "mx match", 0);
-    struct match_table table = {0};
+    struct match_table table = {};
 
     for (unsigned count = 0; count < ROUNDS; count++) {
         uint64_t value = rng_below(&rng, 1024);
@@ -128,7 +128,7 @@ static void the_table_finds_what_a_linear_search_would(void **state)
         present[count] = true;
         while (first <= count && !(present[first] && (value & entries[first].mask) == entries[first].bits))
             first++;
-        assert_ptr_equal(match_find(&table, value), first <= count ? &entries[first] : NULL);
+        assert_ptr_equal(match_find(&table, value), first <= count ? &entries[first] : nullptr);
         if (first <= count && rng_below(&rng, 2)) {
             match_remove(&table, &entries[first]);
             present[first] = false;
@@ -146,5 +146,5 @@ int main(void)
         cmocka_unit_test(the_table_finds_what_a_linear_search_would),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -43,5 +43,5 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(the_card_goes_on_from_the_last_commit)};
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

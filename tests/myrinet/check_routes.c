@@ -18,7 +18,7 @@ static enum {
     UNSEEN,
     ON_PATH,
     CLEARED
-} * marks;
+} *marks;
 
 static void require(bool truth, const char *otherwise, const char *subject)
 {
@@ -76,7 +76,7 @@ int main(int argc, char **argv)
     char line[512], name[128];
     int route_start;
 
-    topology = topology_load(argv[argc - 1], &(struct topology_options){0}, NULL);
+    topology = topology_load(argv[argc - 1], &(struct topology_options){}, nullptr);
     require(topology, "no topology", argv[argc - 1]);
     waits_for = g_new0(uint64_t, topology->port_count);
     marks = g_malloc0_n(topology->port_count, sizeof(*marks));

@@ -14,7 +14,7 @@ static void doorbell(struct lanai *card, unsigned client)
     while (sram->counted != sram->wanted) {
         uint32_t count = ++*LANAI_CHANGE(card, uint32_t, &sram->counted);
 
-        lanai_send(card, &(struct lanai_send){NULL, &count, sizeof(count), .flags = LANAI_LOOPBACK});
+        lanai_send(card, &(struct lanai_send){nullptr, &count, sizeof(count), .flags = LANAI_LOOPBACK});
         if (atomic_compare_exchange_strong(&sram->fatal_count, &count, 0))
             raise(SIGKILL);
         lanai_commit(card);

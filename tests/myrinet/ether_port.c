@@ -54,5 +54,5 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(frames_reach_those_they_are_for)};
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

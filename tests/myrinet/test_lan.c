@@ -61,18 +61,18 @@ static void build(const char *topology, bool ethernet, const char *fault)
     static struct lan_endpoint endpoint = {on_receive, on_sent, on_lost};
 
     memset(&rig, 0, sizeof(rig));
-    rig.topology = topology_load(topology, &(struct topology_options){0}, NULL);
+    rig.topology = topology_load(topology, &(struct topology_options){}, nullptr);
     rig.clock = clock_new();
     assert_int_equal(arena_create(&rig.arena), 0);
     rig.journal = journal_new(rig.clock);
     rig.faults = faults_new(rig.topology, rig.clock, rig.journal, 1);
     struct lan_options options = {rig.topology, &rig.arena, rig.clock, rig.journal,  rig.faults,
-                                  NULL,         &endpoint,  2000,      .timed = true};
-    rig.lan = ethernet ? ethernet_new(&options) : myrinet_new(&options, NULL);
+                                  nullptr,      &endpoint,  2000,      .timed = true};
+    rig.lan = ethernet ? ethernet_new(&options) : myrinet_new(&options, nullptr);
     for (unsigned host = 0; host < rig.topology->host_count; host++)
         lan_wiring(rig.lan)[port_of(host)].card = host;
     if (fault)
-        assert_non_null(faults_add(rig.faults, fault, NULL));
+        assert_non_null(faults_add(rig.faults, fault, nullptr));
     faults_start(rig.faults);
 }
 
@@ -135,7 +135,7 @@ static void a_hop_is_six_signed_bits(void **state)
 
 static void crossbars_strip_the_route_and_cut_through(void **state)
 {
-    build("clos:4", false, NULL);
+    build("clos:4", false, nullptr);
     SEND(0, 1003, HOP(8), HOP(4), HOP(-7), 0x00, 0x08);
     SEND(1, 101, HOP(0), 0x12);
     run();
@@ -148,7 +148,7 @@ static void crossbars_strip_the_route_and_cut_through(void **state)
 
 static void each_bad_route_has_its_cause(void **state)
 {
-    build("star:2", false, NULL);
+    build("star:2", false, nullptr);
     SEND(0, 10, HOP(-1));
     run();
     assert_string_equal(rig.cause, "leaf0/P1, where its route names no port");
@@ -163,7 +163,7 @@ static void each_bad_route_has_its_cause(void **state)
 
 static void a_blocked_packet_holds_its_path_until_go(void **state)
 {
-    build("star:4", false, NULL);
+    build("star:4", false, nullptr);
     lan_stop(rig.lan, port_of(1), true);
     SEND(0, 100, HOP(1));
     SEND(0, 100, HOP(2));
@@ -181,7 +181,7 @@ static void a_blocked_packet_holds_its_path_until_go(void **state)
 
 static void a_timeout_clears_a_cycle_of_blocked_packets(void **state)
 {
-    build("torus:3", false, NULL);
+    build("torus:3", false, nullptr);
     for (unsigned host = 0; host < 3; host++)
         SEND(host, 4000, HOP(1), HOP(-1), HOP(-2));
     run_until(MYRINET_STUCK_NS);
@@ -205,7 +205,7 @@ static void damage_on_the_first_cable_shows_after_the_last(void **state)
 
 static void a_crossbar_answers_a_scout(void **state)
 {
-    build("clos:4", false, NULL);
+    build("clos:4", false, nullptr);
     SEND(1, 50, HOP(9), 0x70, 0x0e, 1, HOP(-9));
     run();
     const struct myrinet_scout *answer = myrinet_as_scout(rig.arrived[1].start, rig.arrived[1].packet.length);
@@ -219,7 +219,7 @@ static void a_crossbar_answers_a_scout(void **state)
 
 static void a_switch_floods_once_and_then_learns(void **state)
 {
-    build("clos:4", true, NULL);
+    build("clos:4", true, nullptr);
     SEND(0, 60, MAC(3), MAC(0));
     run();
     SEND(3, 60, MAC(0), MAC(3));
@@ -245,7 +245,7 @@ static void the_tree_forms_again_round_a_dead_switch(void **state)
 
 static void a_full_queue_drops_frames(void **state)
 {
-    build("star:3", true, NULL);
+    build("star:3", true, nullptr);
     SEND(2, 60, MAC(0), MAC(2));
     run();
     for (int i = 0; i < 2 * ETHERNET_QUEUE_FRAMES; i++) {
@@ -274,5 +274,5 @@ int main(void)
         cmocka_unit_test_teardown(a_full_queue_drops_frames, take_down),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -22,7 +22,7 @@ static void addresses_and_short_buffers(void **state)
     ULONG info_bytes = 1;
     void *object;
 
-    EXPECT(NdQueryAddressList(0, NULL, &bytes), ND_BUFFER_OVERFLOW);
+    EXPECT(NdQueryAddressList(0, nullptr, &bytes), ND_BUFFER_OVERFLOW);
     SOCKET_ADDRESS_LIST *list = malloc(bytes);
 
     NdFlushProviders();
@@ -36,7 +36,7 @@ static void addresses_and_short_buffers(void **state)
     EXPECT(NdOpenAdapter(&IID_IND2Adapter, ADDRESS(foreign), &object), ND_INVALID_ADDRESS);
     EXPECT(CALL(active.adapter, Query, &info, &info_bytes), ND_BUFFER_OVERFLOW);
     assert_int_equal(info_bytes, sizeof info);
-    EXPECT(CALL(active.adapter, CreateConnector, &IID_IND2Connector, NULL, &object), ND_INVALID_HANDLE);
+    EXPECT(CALL(active.adapter, CreateConnector, &IID_IND2Connector, nullptr, &object), ND_INVALID_HANDLE);
     EXPECT(CALL(active.adapter, CreateConnector, &IID_IND2Listener, active.file, &object), E_NOINTERFACE);
     EXPECT(CALL(active.qp, QueryInterface, &IID_IND2Overlapped, &object), E_NOINTERFACE);
     OK(CALL(active.cq, QueryInterface, &IID_IND2Overlapped, &object));
@@ -52,7 +52,7 @@ static void private_data_limits_and_addresses_cross(void **state)
     pattern_fill(data, sizeof data, 1);
     EXPECT(CALL(active.connector, GetPrivateData, seen, &bytes), ND_CONNECTION_INVALID);
     EXPECT(start_connect(&listening_address, 4, data, 257), ND_INVALID_BUFFER_SIZE);
-    EXPECT(start_connect(&listening_address, 4, NULL, 1), ND_ACCESS_VIOLATION);
+    EXPECT(start_connect(&listening_address, 4, nullptr, 1), ND_ACCESS_VIOLATION);
     EXPECT(start_connect(&listening_address, 4, data, 256), ND_PENDING);
     take_request();
     EXPECT(CALL(passive.connector, GetPrivateData, seen, &bytes), ND_BUFFER_OVERFLOW);
@@ -73,7 +73,7 @@ static void private_data_limits_and_addresses_cross(void **state)
     OK(CALL(passive.connector, GetPeerAddress, (struct sockaddr *)&peer, &bytes));
     assert_memory_equal(&local, &peer, sizeof local);
     assert_true(ntohs(local.sin_port) >= 49152);
-    EXPECT(start_connect(&listening_address, 0, NULL, 0), ND_CONNECTION_ACTIVE);
+    EXPECT(start_connect(&listening_address, 0, nullptr, 0), ND_CONNECTION_ACTIVE);
 }
 
 static void a_failed_connect_leaves_the_queue_pair_usable(void **state)
@@ -83,11 +83,11 @@ static void a_failed_connect_leaves_the_queue_pair_usable(void **state)
 
     post_receive(&active, 8);
     elsewhere.sin_port++;
-    EXPECT(finish(&active, start_connect(&elsewhere, 0, NULL, 0)), ND_CONNECTION_REFUSED);
+    EXPECT(finish(&active, start_connect(&elsewhere, 0, nullptr, 0)), ND_CONNECTION_REFUSED);
     elsewhere.sin_addr.s_addr = htonl(ntohl(elsewhere.sin_addr.s_addr) + 1);
-    EXPECT(finish(&active, start_connect(&elsewhere, 0, NULL, 0)), ND_CONNECTION_REFUSED);
-    EXPECT(start_connect(&far, 0, NULL, 0), ND_NETWORK_UNREACHABLE);
-    EXPECT(start_connect(&listening_address, 0, NULL, 0), ND_PENDING);
+    EXPECT(finish(&active, start_connect(&elsewhere, 0, nullptr, 0)), ND_CONNECTION_REFUSED);
+    EXPECT(start_connect(&far, 0, nullptr, 0), ND_NETWORK_UNREACHABLE);
+    EXPECT(start_connect(&listening_address, 0, nullptr, 0), ND_PENDING);
     take_request();
     OK(CALL(passive.connector, Reject, "busy", 5));
     EXPECT(finish(&active, ND_PENDING), ND_CONNECTION_REFUSED);
@@ -100,9 +100,9 @@ static void a_failed_connect_leaves_the_queue_pair_usable(void **state)
 
 static void a_full_backlog_and_a_closed_listener_refuse(void **state)
 {
-    EXPECT(start_connect(&listening_address, 0, NULL, 0), ND_PENDING);
+    EXPECT(start_connect(&listening_address, 0, nullptr, 0), ND_PENDING);
     EXPECT(finish(&passive, CALL(passive.connector, Connect, (IUnknown *)passive.qp,
-                                 ADDRESS(listening_address), 0, 0, NULL, 0, &passive.overlapped)),
+                                 ADDRESS(listening_address), 0, 0, nullptr, 0, &passive.overlapped)),
            ND_CONNECTION_REFUSED);
     EXPECT(CALL(active.connector, GetOverlappedResult, &active.overlapped, FALSE), ND_PENDING);
     release(&listener);
@@ -111,17 +111,17 @@ static void a_full_backlog_and_a_closed_listener_refuse(void **state)
 
 static void accept_hears_that_the_peer_gave_up(void **state)
 {
-    EXPECT(start_connect(&listening_address, 0, NULL, 0), ND_PENDING);
+    EXPECT(start_connect(&listening_address, 0, nullptr, 0), ND_PENDING);
     take_request();
     OK(CALL(active.connector, CancelOverlappedRequests));
     EXPECT(finish(&active, ND_PENDING), ND_CANCELED);
-    EXPECT(finish(&passive, accept_with(NULL, 0)), ND_CONNECTION_ABORTED);
+    EXPECT(finish(&passive, accept_with(nullptr, 0)), ND_CONNECTION_ABORTED);
 
-    EXPECT(start_connect(&listening_address, 0, NULL, 0), ND_PENDING);
+    EXPECT(start_connect(&listening_address, 0, nullptr, 0), ND_PENDING);
     take_request();
-    EXPECT(accept_with(NULL, 0), ND_PENDING);
+    EXPECT(accept_with(nullptr, 0), ND_PENDING);
     OK(finish(&active, ND_PENDING));
-    OK(CALL(active.connector, Reject, NULL, 0));
+    OK(CALL(active.connector, Reject, nullptr, 0));
     EXPECT(finish(&passive, ND_PENDING), ND_CONNECTION_REFUSED);
 }
 
@@ -132,8 +132,8 @@ static void steps_out_of_turn_are_refused(void **state)
     EXPECT(CALL(active.connector, CompleteConnect, &active.overlapped), ND_CONNECTION_INVALID);
     EXPECT(CALL(active.connector, Disconnect, &active.overlapped), ND_CONNECTION_INVALID);
     EXPECT(CALL(active.connector, NotifyDisconnect, &active.overlapped), ND_CONNECTION_INVALID);
-    EXPECT(accept_with(NULL, 0), ND_CONNECTION_INVALID);
-    EXPECT(CALL(active.qp, Send, NULL, NULL, 0, 0), ND_CONNECTION_INVALID);
+    EXPECT(accept_with(nullptr, 0), ND_CONNECTION_INVALID);
+    EXPECT(CALL(active.qp, Send, nullptr, nullptr, 0, 0), ND_CONNECTION_INVALID);
     EXPECT(CALL(unbound, Listen, 0), ND_INVALID_DEVICE_STATE);
     release(&unbound);
     EXPECT(CALL(listener, GetConnectionRequest, (IUnknown *)passive.connector, &passive.overlapped),
@@ -174,7 +174,7 @@ static void a_peer_that_asked_is_only_notified_of_a_disconnect(void **state)
     EXPECT(CALL(passive.connector, NotifyDisconnect, &passive.overlapped), ND_PENDING);
     OK(finish(&active, CALL(active.connector, Disconnect, &active.overlapped)));
     next_result(&active, ND_CANCELED, Nd2RequestTypeReceive);
-    EXPECT(CALL(active.qp, Send, NULL, NULL, 0, 0), ND_CONNECTION_INVALID);
+    EXPECT(CALL(active.qp, Send, nullptr, nullptr, 0, 0), ND_CONNECTION_INVALID);
     OK(finish(&passive, ND_PENDING));
     assert_true(has_no_result(&passive));
     OK(finish(&passive, CALL(passive.connector, Disconnect, &passive.overlapped)));
@@ -188,7 +188,7 @@ static void releasing_a_queue_pair_in_mid_transfer_disconnects_it(void **state)
     post_write(BUFFER_BYTES, passive.token);
     post_read(BUFFER_BYTES, passive.token);
     release(&active.qp);
-    assert_int_equal(CALL(active.cq, GetResults, (ND2_RESULT[4]){{0}}, 4), 2);
+    assert_int_equal(CALL(active.cq, GetResults, (ND2_RESULT[4]){{}}, 4), 2);
     next_result(&passive, ND_CANCELED, Nd2RequestTypeReceive);
 }
 
@@ -207,5 +207,5 @@ int run_connection_cases(void)
         CASE(releasing_a_queue_pair_in_mid_transfer_disconnects_it),
     };
 
-    return cmocka_run_group_tests_name("connections", cases, NULL, NULL);
+    return cmocka_run_group_tests_name("connections", cases, nullptr, nullptr);
 }

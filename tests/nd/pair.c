@@ -103,11 +103,11 @@ void pair_connect(ULONG reads)
 {
     new_connector(&active);
     new_connector(&passive);
-    EXPECT(start_connect(&listening_address, reads, NULL, 0), ND_PENDING);
+    EXPECT(start_connect(&listening_address, reads, nullptr, 0), ND_PENDING);
     take_request();
-    EXPECT(
-        CALL(passive.connector, Accept, (IUnknown *)passive.qp, reads, reads, NULL, 0, &passive.overlapped),
-        ND_PENDING);
+    EXPECT(CALL(passive.connector, Accept, (IUnknown *)passive.qp, reads, reads, nullptr, 0,
+                &passive.overlapped),
+           ND_PENDING);
     OK(finish(&active, ND_PENDING));
     OK(finish(&active, CALL(active.connector, CompleteConnect, &active.overlapped)));
     OK(finish(&passive, ND_PENDING));
@@ -123,7 +123,7 @@ void pair_reconnect(void)
 ND2_RESULT next_result(struct side *side, HRESULT status, ND2_REQUEST_TYPE type)
 {
     ND2_RESULT result;
-    OVERLAPPED overlapped = {0};
+    OVERLAPPED overlapped = {};
 
     while (!CALL(side->cq, GetResults, &result, 1)) {
         EXPECT(CALL(side->cq, Notify, ND_CQ_NOTIFY_ANY, &overlapped), ND_PENDING);
@@ -145,22 +145,22 @@ bool has_no_result(struct side *side)
 
 void post_receive(struct side *side, uint32_t bytes)
 {
-    OK(CALL(side->qp, Receive, NULL, (ND2_SGE[]){piece(side, 0, bytes)}, 1));
+    OK(CALL(side->qp, Receive, nullptr, (ND2_SGE[]){piece(side, 0, bytes)}, 1));
 }
 
 void post_send(struct side *side, uint32_t bytes, ULONG flags)
 {
-    OK(CALL(side->qp, Send, NULL, (ND2_SGE[]){piece(side, 0, bytes)}, 1, flags));
+    OK(CALL(side->qp, Send, nullptr, (ND2_SGE[]){piece(side, 0, bytes)}, 1, flags));
 }
 
 void post_write(uint32_t bytes, UINT32 token)
 {
-    OK(CALL(active.qp, Write, NULL, (ND2_SGE[]){piece(&active, 0, bytes)}, 1, (uintptr_t)passive.buffer,
+    OK(CALL(active.qp, Write, nullptr, (ND2_SGE[]){piece(&active, 0, bytes)}, 1, (uintptr_t)passive.buffer,
             token, 0));
 }
 
 void post_read(uint32_t bytes, UINT32 token)
 {
-    OK(CALL(active.qp, Read, NULL, (ND2_SGE[]){piece(&active, 0, bytes)}, 1, (uintptr_t)passive.buffer, token,
-            0));
+    OK(CALL(active.qp, Read, nullptr, (ND2_SGE[]){piece(&active, 0, bytes)}, 1, (uintptr_t)passive.buffer,
+            token, 0));
 }

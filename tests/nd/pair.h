@@ -6,7 +6,6 @@
 
 #include <ndsupport.h>
 #include <ntstatus.h>
-#include <stdbool.h>
 
 enum {
     PORT = 7000,
@@ -18,7 +17,7 @@ enum {
     ALL_ACCESS = ND_MR_FLAG_ALLOW_REMOTE_READ | ND_MR_FLAG_ALLOW_REMOTE_WRITE,
 };
 
-#define CALL(object, method, ...) (object)->lpVtbl->method(object, ##__VA_ARGS__)
+#define CALL(object, method, ...) (object)->lpVtbl->method(object __VA_OPT__(, ) __VA_ARGS__)
 #define EXPECT(call, status) assert_int_equal((ULONG)(call), (ULONG)(status))
 #define OK(call) EXPECT(call, ND_SUCCESS)
 #define ADDRESS(address) (const struct sockaddr *)&(address), sizeof(address)
@@ -44,7 +43,7 @@ extern struct sockaddr_in listening_address;
 int pair_open(void **state);
 int pair_close(void **state);
 
-/* Releases it, if it is there, and leaves NULL. */
+/* Releases it, if it is there, and leaves nullptr. */
 void release(void *pointer_to_object);
 
 void new_qp(struct side *side);

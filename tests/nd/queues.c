@@ -20,12 +20,12 @@ static void arm(ULONG type, OVERLAPPED *overlapped)
 
 static unsigned drain(void)
 {
-    return CALL(passive.cq, GetResults, (ND2_RESULT[DEPTH]){{0}}, DEPTH);
+    return CALL(passive.cq, GetResults, (ND2_RESULT[DEPTH]){{}}, DEPTH);
 }
 
 static void notifications_fire_by_their_type(void **state)
 {
-    OVERLAPPED first = {0}, second = {0};
+    OVERLAPPED first = {}, second = {};
 
     pair_connect(0);
     arm(ND_CQ_NOTIFY_SOLICITED, &first);
@@ -47,12 +47,12 @@ static void notifications_fire_by_their_type(void **state)
 
 static void completions_reach_events_and_ports(void **state)
 {
-    OVERLAPPED overlapped = {.hEvent = CreateEvent(NULL, FALSE, TRUE, NULL)}, *taken;
+    OVERLAPPED overlapped = {.hEvent = CreateEvent(nullptr, FALSE, TRUE, nullptr)}, *taken;
     ULONG_PTR key;
     DWORD bytes;
 
     pair_connect(0);
-    HANDLE port = CreateIoCompletionPort(passive.file, NULL, 42, 0);
+    HANDLE port = CreateIoCompletionPort(passive.file, nullptr, 42, 0);
 
     arm(ND_CQ_NOTIFY_ANY, &overlapped);
     assert_int_equal(WaitForSingleObject(overlapped.hEvent, 1), WAIT_TIMEOUT);
@@ -73,7 +73,7 @@ static void completions_reach_events_and_ports(void **state)
 
 static void resizing_loses_nothing_and_an_overrun_is_fatal(void **state)
 {
-    OVERLAPPED overlapped = {0};
+    OVERLAPPED overlapped = {};
 
     pair_connect(0);
     for (uint32_t bytes = 1; bytes <= 4; bytes++) {
@@ -99,7 +99,7 @@ static void a_shared_queue_serves_queue_pairs_and_warns_when_low(void **state)
 {
     IND2SharedReceiveQueue *srq;
     IUnknown *cq = (IUnknown *)passive.cq;
-    OVERLAPPED low = {0};
+    OVERLAPPED low = {};
 
     OK(CALL(passive.adapter, CreateSharedReceiveQueue, &IID_IND2SharedReceiveQueue, passive.file, 3, 1, 2, 0,
             0, (void **)&srq));
@@ -131,13 +131,15 @@ static void limits_name_the_parameter(void **state)
     EXPECT(CALL(active.adapter, CreateCompletionQueue, &IID_IND2CompletionQueue, active.file, UINT32_MAX, 0,
                 0, &object),
            ND_INVALID_PARAMETER_3);
-    EXPECT(CALL(passive.adapter, CreateQueuePair, &IID_IND2QueuePair, cq, cq, NULL, 1, 1, 1, 1, 0, &object),
-           ND_INVALID_PARAMETER_2);
     EXPECT(
-        CALL(active.adapter, CreateQueuePair, &IID_IND2QueuePair, cq, cq, NULL, 16385, 1, 1, 1, 0, &object),
-        ND_INVALID_PARAMETER_5);
-    EXPECT(CALL(active.adapter, CreateQueuePair, &IID_IND2QueuePair, cq, cq, NULL, 1, 1, 1, 1, 513, &object),
-           ND_INVALID_PARAMETER_9);
+        CALL(passive.adapter, CreateQueuePair, &IID_IND2QueuePair, cq, cq, nullptr, 1, 1, 1, 1, 0, &object),
+        ND_INVALID_PARAMETER_2);
+    EXPECT(CALL(active.adapter, CreateQueuePair, &IID_IND2QueuePair, cq, cq, nullptr, 16385, 1, 1, 1, 0,
+                &object),
+           ND_INVALID_PARAMETER_5);
+    EXPECT(
+        CALL(active.adapter, CreateQueuePair, &IID_IND2QueuePair, cq, cq, nullptr, 1, 1, 1, 1, 513, &object),
+        ND_INVALID_PARAMETER_9);
 }
 
 int run_queue_cases(void)
@@ -150,5 +152,5 @@ int run_queue_cases(void)
         CASE(limits_name_the_parameter),
     };
 
-    return cmocka_run_group_tests_name("queues", cases, NULL, NULL);
+    return cmocka_run_group_tests_name("queues", cases, nullptr, nullptr);
 }

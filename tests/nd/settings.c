@@ -11,12 +11,12 @@ enum {
     IDLE_MS = 100,
 };
 
-static _Thread_local unsigned polls, polls_before_sleep;
-static _Thread_local bool slept;
+static thread_local unsigned polls, polls_before_sleep;
+static thread_local bool slept;
 static _Atomic unsigned rendezvous;
 static _Atomic bool main_has_slept;
 
-#define REAL(name) ((__typeof__(name) *)dlsym(RTLD_NEXT, #name))
+#define REAL(name) ((typeof(name) *)dlsym(RTLD_NEXT, #name))
 
 /* These three stand between the provider and MX, to count what it does there. */
 mx_return_t mx_test_any(mx_endpoint_t endpoint, uint64_t match, uint64_t mask, mx_status_t *status,
@@ -71,7 +71,7 @@ int main(void)
     ND2_ADAPTER_INFO info;
     cpu_set_t processors;
 
-    pair_open(NULL);
+    pair_open(nullptr);
     pair_connect(0);
     post_receive(&passive, MESSAGE_BYTES);
     post_send(&active, MESSAGE_BYTES, 0);
@@ -82,7 +82,7 @@ int main(void)
     slept = false;
     main_has_slept = false;
     HRESULT status = CALL(active.cq, Notify, ND_CQ_NOTIFY_ANY, &active.overlapped);
-    HANDLE watcher = CreateThread(NULL, 0, watch_idling, NULL, 0, NULL);
+    HANDLE watcher = CreateThread(nullptr, 0, watch_idling, nullptr, 0, nullptr);
 
     EXPECT(finish(&active, status), ND_CANCELED);
     WaitForSingleObject(watcher, INFINITE);
@@ -93,5 +93,5 @@ int main(void)
     printf("spins=%u threshold=%u zero_copy=%u processors=%d address=%s idle_wakeups=%ld idle_cpu_us=%ld\n",
            polls_before_sleep, info.LargeRequestThreshold, rendezvous, CPU_COUNT(&processors),
            inet_ntoa(listening_address.sin_addr), idle_wakeups, idle_cpu_us);
-    return pair_close(NULL);
+    return pair_close(nullptr);
 }

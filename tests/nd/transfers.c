@@ -8,7 +8,7 @@ static const uint32_t lengths[] = {0, 1, 65, 4072, 4073, 4096, 4097, 131071, 131
 static void split(struct side *side, uint32_t length, uint32_t cut, ND2_SGE sges[3])
 {
     sges[0] = piece(side, 0, cut);
-    sges[1] = (ND2_SGE){0};
+    sges[1] = (ND2_SGE){};
     sges[2] = piece(side, cut, length - cut);
 }
 
@@ -31,12 +31,12 @@ static void every_length_by_send_write_and_read(void **state)
         assert_int_equal(pattern_check(passive.buffer, length, 1), length);
 
         pattern_fill(active.buffer, length, 2);
-        OK(CALL(active.qp, Write, NULL, ours, 3, (uintptr_t)passive.buffer, passive.token, 0));
+        OK(CALL(active.qp, Write, nullptr, ours, 3, (uintptr_t)passive.buffer, passive.token, 0));
         next_result(&active, ND_SUCCESS, Nd2RequestTypeWrite);
         assert_int_equal(pattern_check(passive.buffer, length, 2), length);
 
         pattern_fill(passive.buffer, length, 3);
-        OK(CALL(active.qp, Read, NULL, ours, 3, (uintptr_t)passive.buffer, passive.token, 0));
+        OK(CALL(active.qp, Read, nullptr, ours, 3, (uintptr_t)passive.buffer, passive.token, 0));
         next_result(&active, ND_SUCCESS, Nd2RequestTypeRead);
         assert_int_equal(pattern_check(active.buffer, length, 3), length);
     }
@@ -54,7 +54,7 @@ static void writes_land_in_order_while_the_target_only_watches(void **state)
         active.buffer[flag] = round;
         passive.buffer[flag] = 0;
         post_write(length, passive.token);
-        OK(CALL(active.qp, Write, NULL, (ND2_SGE[]){piece(&active, flag, 1)}, 1,
+        OK(CALL(active.qp, Write, nullptr, (ND2_SGE[]){piece(&active, flag, 1)}, 1,
                 (uintptr_t)&passive.buffer[flag], passive.token, 0));
         while (__atomic_load_n(&passive.buffer[flag], __ATOMIC_ACQUIRE) != round)
             sched_yield();
@@ -67,7 +67,7 @@ static void writes_land_in_order_while_the_target_only_watches(void **state)
 static void write_and_watch(struct side *from, struct side *to, uint8_t value, ULONG flags)
 {
     from->buffer[0] = value;
-    OK(CALL(from->qp, Write, NULL, (ND2_SGE[]){piece(from, 0, 1)}, 1, (uintptr_t)&to->buffer[1], to->token,
+    OK(CALL(from->qp, Write, nullptr, (ND2_SGE[]){piece(from, 0, 1)}, 1, (uintptr_t)&to->buffer[1], to->token,
             flags | ND_OP_FLAG_INLINE));
     while (__atomic_load_n(&to->buffer[1], __ATOMIC_ACQUIRE) != value)
         sched_yield();
@@ -76,7 +76,7 @@ static void write_and_watch(struct side *from, struct side *to, uint8_t value, U
 /* By then acknowledgements wait for an answer to ride on, and this program neither answers nor polls. */
 static void a_write_completes_when_its_target_stops_answering(void **state)
 {
-    OVERLAPPED overlapped = {.hEvent = CreateEvent(NULL, FALSE, FALSE, NULL)};
+    OVERLAPPED overlapped = {.hEvent = CreateEvent(nullptr, FALSE, FALSE, nullptr)};
 
     pair_connect(0);
     active.buffer[1] = passive.buffer[1] = 0;
@@ -100,8 +100,9 @@ static void results_keep_their_order_and_a_fence_waits_for_reads(void **state)
     post_read(half, passive.token);
     post_read(1, passive.token);
     post_read(1, passive.token);
-    OK(CALL(active.qp, Write, NULL, (ND2_SGE[]){piece(&active, 0, half)}, 1, (uintptr_t)passive.buffer + half,
-            passive.token, ND_OP_FLAG_READ_FENCE | ND_OP_FLAG_SILENT_SUCCESS));
+    OK(CALL(active.qp, Write, nullptr, (ND2_SGE[]){piece(&active, 0, half)}, 1,
+            (uintptr_t)passive.buffer + half, passive.token,
+            ND_OP_FLAG_READ_FENCE | ND_OP_FLAG_SILENT_SUCCESS));
     post_write(0, 0);
     assert_int_equal(next_result(&active, ND_SUCCESS, Nd2RequestTypeRead).BytesTransferred, half);
     next_result(&active, ND_SUCCESS, Nd2RequestTypeRead);
@@ -117,9 +118,9 @@ static void inline_data_needs_no_region_and_is_copied_at_once(void **state)
     pair_connect(0);
     post_receive(&passive, 100);
     post_write(BUFFER_BYTES, passive.token);
-    EXPECT(CALL(active.qp, Send, NULL, &(ND2_SGE){text, sizeof text}, 1, ND_OP_FLAG_INLINE),
+    EXPECT(CALL(active.qp, Send, nullptr, &(ND2_SGE){text, sizeof text}, 1, ND_OP_FLAG_INLINE),
            ND_BUFFER_OVERFLOW);
-    OK(CALL(active.qp, Send, NULL, &(ND2_SGE){text, INLINE_BYTES}, 1, ND_OP_FLAG_INLINE));
+    OK(CALL(active.qp, Send, nullptr, &(ND2_SGE){text, INLINE_BYTES}, 1, ND_OP_FLAG_INLINE));
     text[0] = 'w';
     next_result(&passive, ND_SUCCESS, Nd2RequestTypeReceive);
     assert_string_equal((char *)passive.buffer, "first");
@@ -127,18 +128,18 @@ static void inline_data_needs_no_region_and_is_copied_at_once(void **state)
 
 static void immediate_errors_leave_the_queue_pair_usable(void **state)
 {
-    ND2_SGE many[SGES + 1] = {{0}}, huge = piece(&active, 0, UINT32_MAX);
+    ND2_SGE many[SGES + 1] = {{}}, huge = piece(&active, 0, UINT32_MAX);
 
     pair_connect(0);
-    EXPECT(CALL(active.qp, Send, NULL, many, SGES + 1, 0), ND_DATA_OVERRUN);
-    EXPECT(CALL(active.qp, Send, NULL, &huge, 1, 0), ND_BUFFER_OVERFLOW);
-    EXPECT(CALL(active.qp, Send, NULL, NULL, 0, ND_OP_FLAG_ALLOW_READ), ND_INVALID_PARAMETER_4);
+    EXPECT(CALL(active.qp, Send, nullptr, many, SGES + 1, 0), ND_DATA_OVERRUN);
+    EXPECT(CALL(active.qp, Send, nullptr, &huge, 1, 0), ND_BUFFER_OVERFLOW);
+    EXPECT(CALL(active.qp, Send, nullptr, nullptr, 0, ND_OP_FLAG_ALLOW_READ), ND_INVALID_PARAMETER_4);
     for (unsigned i = 0; i < DEPTH; i++) {
         post_receive(&passive, 0);
         post_send(&active, 0, 0);
     }
-    EXPECT(CALL(passive.qp, Receive, NULL, NULL, 0), ND_NO_MORE_ENTRIES);
-    EXPECT(CALL(active.qp, Send, NULL, NULL, 0, 0), ND_NO_MORE_ENTRIES);
+    EXPECT(CALL(passive.qp, Receive, nullptr, nullptr, 0), ND_NO_MORE_ENTRIES);
+    EXPECT(CALL(active.qp, Send, nullptr, nullptr, 0, 0), ND_NO_MORE_ENTRIES);
     for (unsigned i = 0; i < DEPTH; i++)
         next_result(&active, ND_SUCCESS, Nd2RequestTypeSend);
     post_write(1, passive.token);
@@ -174,13 +175,13 @@ static void bad_memory_breaks_the_connection(void **state)
     pair_connect(0);
     post_read(1, passive.token);
     expect_break(ND_INVALID_DEVICE_REQUEST, Nd2RequestTypeRead);
-    OK(CALL(active.qp, Send, NULL, (ND2_SGE[]){piece(&active, 1, BUFFER_BYTES)}, 1, 0));
+    OK(CALL(active.qp, Send, nullptr, (ND2_SGE[]){piece(&active, 1, BUFFER_BYTES)}, 1, 0));
     expect_break(ND_ACCESS_VIOLATION, Nd2RequestTypeSend);
-    OK(CALL(active.qp, Send, NULL, (ND2_SGE[]){piece(&passive, 0, 1)}, 1, 0));
+    OK(CALL(active.qp, Send, nullptr, (ND2_SGE[]){piece(&passive, 0, 1)}, 1, 0));
     expect_break(ND_ACCESS_VIOLATION, Nd2RequestTypeSend);
     post_write(1, passive.token + 1);
     expect_break(ND_REMOTE_ERROR, Nd2RequestTypeWrite);
-    OK(CALL(active.qp, Read, NULL, (ND2_SGE[]){piece(&active, 0, BUFFER_BYTES)}, 1,
+    OK(CALL(active.qp, Read, nullptr, (ND2_SGE[]){piece(&active, 0, BUFFER_BYTES)}, 1,
             (uintptr_t)passive.buffer + 1, passive.token, 0));
     expect_break(ND_REMOTE_ERROR, Nd2RequestTypeRead);
 
@@ -193,8 +194,8 @@ static void bad_memory_breaks_the_connection(void **state)
 
 static HRESULT bind_window(IND2MemoryWindow *window, uint32_t bytes, ULONG flags)
 {
-    return CALL(passive.qp, Bind, NULL, (IUnknown *)passive.region, (IUnknown *)window, passive.buffer, bytes,
-                flags);
+    return CALL(passive.qp, Bind, nullptr, (IUnknown *)passive.region, (IUnknown *)window, passive.buffer,
+                bytes, flags);
 }
 
 static void a_window_gives_only_what_was_bound(void **state)
@@ -214,7 +215,7 @@ static void a_window_gives_only_what_was_bound(void **state)
     OK(bind_window(window, 100, ND_OP_FLAG_ALLOW_WRITE));
     UINT32 stale = CALL(window, GetRemoteToken);
 
-    OK(CALL(passive.qp, Invalidate, NULL, (IUnknown *)window, 0));
+    OK(CALL(passive.qp, Invalidate, nullptr, (IUnknown *)window, 0));
     OK(bind_window(window, 100, ND_OP_FLAG_ALLOW_WRITE | ND_OP_FLAG_SILENT_SUCCESS));
     next_result(&passive, ND_SUCCESS, Nd2RequestTypeBind);
     next_result(&passive, ND_SUCCESS, Nd2RequestTypeInvalidate);
@@ -223,7 +224,7 @@ static void a_window_gives_only_what_was_bound(void **state)
     post_write(1, stale);
     expect_break(ND_REMOTE_ERROR, Nd2RequestTypeWrite);
 
-    OK(CALL(passive.qp, Invalidate, NULL, (IUnknown *)window, 0));
+    OK(CALL(passive.qp, Invalidate, nullptr, (IUnknown *)window, 0));
     next_result(&passive, ND_INVALID_DEVICE_REQUEST, Nd2RequestTypeInvalidate);
     release(&window);
 }
@@ -231,9 +232,9 @@ static void a_window_gives_only_what_was_bound(void **state)
 static void registration_checks_its_buffer(void **state)
 {
     OK(CALL(active.region, Deregister, &active.overlapped));
-    EXPECT(CALL(active.region, Register, NULL, 0, 0, &active.overlapped), ND_INVALID_PARAMETER);
+    EXPECT(CALL(active.region, Register, nullptr, 0, 0, &active.overlapped), ND_INVALID_PARAMETER);
     EXPECT(CALL(active.region, Register, active.buffer, 0, 0, &active.overlapped), ND_INVALID_BUFFER_SIZE);
-    EXPECT(CALL(active.region, Register, NULL, 8, 0, &active.overlapped), ND_ACCESS_VIOLATION);
+    EXPECT(CALL(active.region, Register, nullptr, 8, 0, &active.overlapped), ND_ACCESS_VIOLATION);
 }
 
 int run_transfer_cases(void)
@@ -251,5 +252,5 @@ int run_transfer_cases(void)
         CASE(registration_checks_its_buffer),
     };
 
-    return cmocka_run_group_tests_name("transfers", cases, NULL, NULL);
+    return cmocka_run_group_tests_name("transfers", cases, nullptr, nullptr);
 }

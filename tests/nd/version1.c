@@ -57,7 +57,7 @@ static int set_up(void **state)
     end_open(&client, 4);
     end_open(&server, 2);
     OK(await(&client, CALL(adapter, RegisterMemory, memory, sizeof memory, &client.overlapped, &region)));
-    EXPECT(CALL(adapter, Listen, 0, IPPROTO_TCP, PORT, NULL, &own_listener), ND_SHARING_VIOLATION);
+    EXPECT(CALL(adapter, Listen, 0, IPPROTO_TCP, PORT, nullptr, &own_listener), ND_SHARING_VIOLATION);
     OK(CALL(adapter, Listen, 0, IPPROTO_TCP, 0, &port, &own_listener));
     address.sin_port = htons(port);
     EXPECT(CALL(client.connector, Connect, client.endpoint, ADDRESS(address), IPPROTO_TCP, 1234, "hello", 6,
@@ -66,9 +66,9 @@ static int set_up(void **state)
     OK(await(&server, CALL(own_listener, GetConnectionRequest, server.connector, &server.overlapped)));
     OK(CALL(server.connector, GetConnectionData, &inbound, &outbound, data, &bytes));
     assert_true(inbound == 4 && bytes == 6 && !strcmp(data, "hello"));
-    EXPECT(CALL(server.connector, Accept, server.endpoint, NULL, 0, &server.overlapped), ND_PENDING);
+    EXPECT(CALL(server.connector, Accept, server.endpoint, nullptr, 0, &server.overlapped), ND_PENDING);
     OK(await(&client, ND_PENDING));
-    OK(CALL(client.connector, GetConnectionData, &inbound, &outbound, NULL, NULL));
+    OK(CALL(client.connector, GetConnectionData, &inbound, &outbound, nullptr, nullptr));
     assert_int_equal(outbound, 2);
     OK(await(&client, CALL(client.connector, CompleteConnect, &client.overlapped)));
     OK(await(&server, ND_PENDING));
@@ -80,7 +80,7 @@ static int set_up(void **state)
 
 static int tear_down(void **state)
 {
-    for (struct end *end = &client; end; end = end == &client ? &server : NULL) {
+    for (struct end *end = &client; end; end = end == &client ? &server : nullptr) {
         release(&end->endpoint);
         release(&end->connector);
         release(&end->cq);
@@ -94,7 +94,7 @@ static void the_adapter_describes_itself(void **state)
     ND_ADAPTER_INFO info;
     SIZE_T bytes = 0;
 
-    EXPECT(CALL(adapter, Query, ND_VERSION_1, NULL, &bytes), ND_BUFFER_OVERFLOW);
+    EXPECT(CALL(adapter, Query, ND_VERSION_1, nullptr, &bytes), ND_BUFFER_OVERFLOW);
     OK(CALL(adapter, Query, ND_VERSION_1, &info, &bytes));
     assert_true(info.VendorId == 0x14c1 && info.LargeRequestThreshold == 131072 &&
                 sizeof(ND_MW_DESCRIPTOR) == 20);
@@ -143,8 +143,8 @@ static void a_window_is_used_and_then_invalidated_by_the_peer(void **state)
     assert_memory_equal(memory[0], memory[0] + 4, 4);
 
     for (HRESULT status = ND_SUCCESS, round = 0; round < 2; round++, status = ND_INVALIDATION_ERROR) {
-        OK(CALL(server.endpoint, Receive, &received, NULL, 0));
-        OK(CALL(client.endpoint, SendAndInvalidate, &result, NULL, 0, &descriptor, 0));
+        OK(CALL(server.endpoint, Receive, &received, nullptr, 0));
+        OK(CALL(client.endpoint, SendAndInvalidate, &result, nullptr, 0, &descriptor, 0));
         if (!status)
             expect_result(&server, &invalidated, ND_SUCCESS);
         expect_result(&server, &received, status);
@@ -166,8 +166,8 @@ static void a_disconnect_flushes_both_sides(void **state)
 {
     ND_RESULT ours, theirs;
 
-    OK(CALL(client.endpoint, Receive, &ours, NULL, 0));
-    OK(CALL(server.endpoint, Receive, &theirs, NULL, 0));
+    OK(CALL(client.endpoint, Receive, &ours, nullptr, 0));
+    OK(CALL(server.endpoint, Receive, &theirs, nullptr, 0));
     EXPECT(CALL(server.connector, NotifyDisconnect, &server.overlapped), ND_PENDING);
     OK(await(&client, CALL(client.connector, Disconnect, &client.overlapped)));
     OK(await(&server, ND_PENDING));
@@ -186,5 +186,5 @@ int run_version1_cases(void)
         cmocka_unit_test_setup_teardown(a_disconnect_flushes_both_sides, set_up, tear_down),
     };
 
-    return cmocka_run_group_tests_name("version 1", cases, NULL, NULL);
+    return cmocka_run_group_tests_name("version 1", cases, nullptr, nullptr);
 }

@@ -3,7 +3,8 @@
 
 static void events_reset_as_they_were_made_to(void **state)
 {
-    HANDLE events[] = {CreateEvent(NULL, FALSE, FALSE, NULL), CreateEvent(NULL, TRUE, TRUE, NULL)};
+    HANDLE events[] = {CreateEvent(nullptr, FALSE, FALSE, nullptr),
+                       CreateEvent(nullptr, TRUE, TRUE, nullptr)};
 
     assert_int_equal(WaitForMultipleObjects(2, events, FALSE, 0), WAIT_OBJECT_0 + 1);
     assert_int_equal(WaitForMultipleObjects(2, events, TRUE, 1), WAIT_TIMEOUT);
@@ -18,13 +19,13 @@ static void events_reset_as_they_were_made_to(void **state)
 
 static DWORD post_packet(void *port)
 {
-    return PostQueuedCompletionStatus(port, 3, 4, NULL);
+    return PostQueuedCompletionStatus(port, 3, 4, nullptr);
 }
 
 static void a_thread_posts_to_a_port(void **state)
 {
-    HANDLE port = CreateIoCompletionPort(INVALID_HANDLE_VALUE, NULL, 0, 0);
-    HANDLE thread = CreateThread(NULL, 0, post_packet, port, 0, NULL);
+    HANDLE port = CreateIoCompletionPort(INVALID_HANDLE_VALUE, nullptr, 0, 0);
+    HANDLE thread = CreateThread(nullptr, 0, post_packet, port, 0, nullptr);
     OVERLAPPED *overlapped;
     ULONG_PTR key;
     DWORD bytes;
@@ -45,10 +46,10 @@ static void addresses_are_parsed_strictly(void **state)
     INT bytes = sizeof address;
 
     assert_int_equal(
-        WSAStringToAddress(L"127.0.0.2:65535", AF_INET, NULL, (struct sockaddr *)&address, &bytes), 0);
+        WSAStringToAddress(L"127.0.0.2:65535", AF_INET, nullptr, (struct sockaddr *)&address, &bytes), 0);
     assert_true(address.sin_addr.s_addr == htonl(0x7f000002) && address.sin_port == 65535);
     for (size_t i = 0; i < ARRAYSIZE(bad); i++)
-        assert_int_equal(WSAStringToAddress(bad[i], AF_INET, NULL, (struct sockaddr *)&address, &bytes),
+        assert_int_equal(WSAStringToAddress(bad[i], AF_INET, nullptr, (struct sockaddr *)&address, &bytes),
                          SOCKET_ERROR);
 }
 
@@ -60,5 +61,5 @@ int run_win32_cases(void)
         cmocka_unit_test(addresses_are_parsed_strictly),
     };
 
-    return cmocka_run_group_tests_name("win32", cases, NULL, NULL);
+    return cmocka_run_group_tests_name("win32", cases, nullptr, nullptr);
 }

@@ -36,7 +36,7 @@ static void *race(void *letter)
         pthread_mutex_unlock(&lock);
         usleep(1);
     }
-    return NULL;
+    return nullptr;
 }
 
 /* Whatever a clock reading leaves there, the loader saves on the stack when it next binds a function. */
@@ -45,13 +45,13 @@ static unsigned long vector_after_clock(void)
     unsigned long left;
 
     __asm__ volatile("pcmpeqd %%xmm15, %%xmm15" : : : "xmm15");
-    time(NULL);
+    time(nullptr);
     __asm__ volatile("movq %%xmm15, %0" : "=r"(left));
     return left;
 }
 
 /* The compiler keeps this call, so the loop around it stores to the stack. */
-__attribute__((noinline)) static unsigned long read_flag(void)
+[[gnu::noinline]] static unsigned long read_flag(void)
 {
     return flag;
 }
@@ -66,7 +66,7 @@ static void *follow(void *unused)
             work++;
         flag++;
     }
-    return NULL;
+    return nullptr;
 }
 
 static void show_last_trap(int number, siginfo_t *info, void *context)
@@ -78,32 +78,32 @@ static void show_spins(void)
 {
     pthread_t follower;
 
-    pthread_create(&follower, NULL, follow, NULL);
+    pthread_create(&follower, nullptr, follow, nullptr);
     while (flag < ROUNDS) {
         unsigned long round = ++flag;
         while (flag == round)
             ;
         printf("%llu ", work + __rdtsc());
     }
-    pthread_join(follower, NULL);
-    sigaction(SIGUSR1, &(struct sigaction){.sa_sigaction = show_last_trap, .sa_flags = SA_SIGINFO}, NULL);
+    pthread_join(follower, nullptr);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_sigaction = show_last_trap, .sa_flags = SA_SIGINFO}, nullptr);
     raise(SIGUSR1);
 }
 
 static void show_chance(void)
 {
-    static char letters[THREADS] = "abcd";
+    static char letters[THREADS + 1] = "abcd";
     pthread_t threads[THREADS];
-    unsigned long drawn[2] = {0};
+    unsigned long drawn[2] = {};
     struct timespec now;
     unsigned processor;
     jmp_buf place;
 
-    pthread_barrier_init(&barrier, NULL, THREADS);
+    pthread_barrier_init(&barrier, nullptr, THREADS);
     for (int i = 0; i < THREADS; i++)
-        pthread_create(&threads[i], NULL, race, &letters[i]);
+        pthread_create(&threads[i], nullptr, race, &letters[i]);
     for (int i = 0; i < THREADS; i++)
-        pthread_join(threads[i], NULL);
+        pthread_join(threads[i], nullptr);
     printf("order %s\n", order);
     if (getrandom(&drawn[0], sizeof(*drawn), 0) < 0 ||
         read(open("/dev/urandom", O_RDONLY), &drawn[1], sizeof(*drawn)) < 0)
@@ -118,21 +118,21 @@ static void show_chance(void)
     for (clockid_t clock = 0; clock <= CLOCK_BOOTTIME; clock++)
         printf("%ld.%09ld ", clock_gettime(clock, &now) ? 0 : now.tv_sec,
                clock_gettime(clock, &now) ? 0 : now.tv_nsec);
-    printf("%ld %ld %llu\n", time(NULL), syscall(SYS_time, NULL), __rdtscp(&processor));
+    printf("%ld %ld %llu\n", time(nullptr), syscall(SYS_time, nullptr), __rdtscp(&processor));
     show_spins();
 }
 
 static void *take_lock(void *unused)
 {
     pthread_mutex_lock(&lock);
-    return NULL;
+    return nullptr;
 }
 
 static void *read_pipe(void *unused)
 {
     int ends[2];
 
-    return pipe(ends) || read(ends[0], order, 1) ? NULL : unused;
+    return pipe(ends) || read(ends[0], order, 1) ? nullptr : unused;
 }
 
 int main(int argc, char **argv)
@@ -142,9 +142,9 @@ int main(int argc, char **argv)
     if (argc < 2) {
         show_chance();
     } else if (strcmp(argv[1], "deadlock") == 0) {
-        take_lock(NULL);
-        pthread_create(&thread, NULL, take_lock, NULL);
-        pthread_create(&thread, NULL, read_pipe, NULL);
+        take_lock(nullptr);
+        pthread_create(&thread, nullptr, take_lock, nullptr);
+        pthread_create(&thread, nullptr, read_pipe, nullptr);
         while (!flag)
             ;
     } else if (strcmp(argv[1], "count") == 0) {
@@ -157,6 +157,6 @@ int main(int argc, char **argv)
     } else if (strcmp(argv[1], "sigio") == 0) {
         return ioctl(STDIN_FILENO, FIOASYNC, &(int){1});
     } else {
-        syscall(SYS_io_uring_setup, 0, NULL);
+        syscall(SYS_io_uring_setup, 0, nullptr);
     }
 }

@@ -59,10 +59,11 @@ static void no_store_goes_unseen(void **state)
     struct rng rng = {1};
     unsigned stores = 0;
 
-    sigaltstack(&(stack_t){alternate, 0, sizeof(alternate)}, NULL);
+    sigaltstack(&(stack_t){alternate, 0, sizeof(alternate)}, nullptr);
     for (size_t i = 0; i < COUNT_OF(signals); i++)
         sigaction(signals[i],
-                  &(struct sigaction){.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO | SA_ONSTACK}, NULL);
+                  &(struct sigaction){.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO | SA_ONSTACK},
+                  nullptr);
     for (size_t i = 0; i < ARENA_BYTES; i++)
         arena[i] = before[i] = (uint8_t)rng_next(&rng);
 
@@ -90,6 +91,6 @@ static void no_store_goes_unseen(void **state)
 
 int main(void)
 {
-    return cmocka_run_group_tests(((const struct CMUnitTest[]){cmocka_unit_test(no_store_goes_unseen)}), NULL,
-                                  NULL);
+    return cmocka_run_group_tests(((const struct CMUnitTest[]){cmocka_unit_test(no_store_goes_unseen)}),
+                                  nullptr, nullptr);
 }

@@ -13,7 +13,6 @@
 #include <spawn.h>
 #include <stdarg.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -46,7 +45,8 @@ static void note_signal(int number, siginfo_t *info, void *context)
 static void catch_signal(int number, int flags)
 {
     caught = 0;
-    sigaction(number, &(struct sigaction){.sa_sigaction = note_signal, .sa_flags = SA_SIGINFO | flags}, NULL);
+    sigaction(number, &(struct sigaction){.sa_sigaction = note_signal, .sa_flags = SA_SIGINFO | flags},
+              nullptr);
 }
 
 static sigset_t mask_signal(int how, int number)
@@ -55,7 +55,7 @@ static sigset_t mask_signal(int how, int number)
 
     sigemptyset(&set);
     sigaddset(&set, number);
-    pthread_sigmask(how, &set, NULL);
+    pthread_sigmask(how, &set, nullptr);
     return set;
 }
 
@@ -77,7 +77,7 @@ static void expect_exit(pid_t child, int wanted)
 
 static void *shared_page(void)
 {
-    return mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    return mmap(nullptr, 1, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 }
 
 static void a_signal_interrupts_or_restarts_a_read(void **state)
@@ -88,7 +88,7 @@ static void a_signal_interrupts_or_restarts_a_read(void **state)
 
     assert_int_equal(pipe(ends), 0);
     catch_signal(SIGALRM, 0);
-    setitimer(ITIMER_REAL, &often, NULL);
+    setitimer(ITIMER_REAL, &often, nullptr);
     assert_int_equal(read(ends[0], &byte, 1), -1);
     assert_int_equal(errno, EINTR);
 
@@ -99,7 +99,7 @@ static void a_signal_interrupts_or_restarts_a_read(void **state)
         _exit(write(ends[1], "x", 1) != 1);
     }
     assert_int_equal(read(ends[0], &byte, 1), 1);
-    setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
+    setitimer(ITIMER_REAL, &(struct itimerval){}, nullptr);
     assert_true(caught > 0);
     expect_exit(child, 0);
 }
@@ -134,9 +134,9 @@ static void signalfd_and_sigtimedwait_take_signals(void **state)
     assert_int_equal(info.ssi_signo, SIGUSR2);
     assert_int_equal(poll(&(struct pollfd){fd, POLLIN}, 1, 0), 0);
     close(fd);
-    assert_int_equal(sigtimedwait(&set, NULL, &(struct timespec){0, SHORT_NS}), -1);
+    assert_int_equal(sigtimedwait(&set, nullptr, &(struct timespec){0, SHORT_NS}), -1);
     kill(getpid(), SIGUSR2);
-    assert_int_equal(sigtimedwait(&set, NULL, NULL), SIGUSR2);
+    assert_int_equal(sigtimedwait(&set, nullptr, nullptr), SIGUSR2);
 }
 
 static void timers_fire_no_earlier_than_asked(void **state)
@@ -148,7 +148,7 @@ static void timers_fire_no_earlier_than_asked(void **state)
     uint64_t count;
     timer_t timer;
 
-    timerfd_settime(fd, 0, &soon, NULL);
+    timerfd_settime(fd, 0, &soon, nullptr);
     epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &event);
     assert_int_equal(epoll_wait(epoll, &event, 1, -1), 1);
     assert_int_equal(read(fd, &count, sizeof(count)), sizeof(count));
@@ -157,10 +157,10 @@ static void timers_fire_no_earlier_than_asked(void **state)
 
     sigset_t set = mask_signal(SIG_BLOCK, SIGUSR1);
     timer_create(CLOCK_MONOTONIC, &(struct sigevent){{42}, SIGUSR1, SIGEV_SIGNAL}, &timer);
-    timer_settime(timer, 0, &soon, NULL);
+    timer_settime(timer, 0, &soon, nullptr);
     assert_int_equal(sigwaitinfo(&set, &caught_info), SIGUSR1);
     assert_int_equal(caught_info.si_value.sival_int, 42);
-    assert_int_equal(select(0, NULL, NULL, NULL, &(struct timeval){0, SHORT_US}), 0);
+    assert_int_equal(select(0, nullptr, nullptr, nullptr, &(struct timeval){0, SHORT_US}), 0);
     assert_true(now_ns() - start_ns >= INT64_C(3) * SHORT_NS);
 }
 
@@ -182,16 +182,16 @@ static void children_stop_continue_and_die(void **state)
     assert_int_equal(waitid(P_PID, (id_t)child, &info, WEXITED), 0);
     assert_int_equal(info.si_code, CLD_KILLED);
     assert_int_equal(info.si_status, SIGKILL);
-    assert_int_equal(wait(NULL), -1);
+    assert_int_equal(wait(nullptr), -1);
 }
 
 static void spawning_reports_failure_and_survives_an_empty_environment(void **state)
 {
-    char *argv[] = {"/bin/sh", "-c", "exit 3", NULL}, *environment[] = {NULL};
+    char *argv[] = {"/bin/sh", "-c", "exit 3", nullptr}, *environment[] = {nullptr};
     pid_t child;
 
-    assert_int_equal(posix_spawn(&child, "/no/such/program", NULL, NULL, argv, environment), ENOENT);
-    assert_int_equal(posix_spawn(&child, argv[0], NULL, NULL, argv, environment), 0);
+    assert_int_equal(posix_spawn(&child, "/no/such/program", nullptr, nullptr, argv, environment), ENOENT);
+    assert_int_equal(posix_spawn(&child, argv[0], nullptr, nullptr, argv, environment), 0);
     expect_exit(child, 3);
 }
 
@@ -220,7 +220,7 @@ static void *read_for_ever(void *fd)
 {
     char byte;
 
-    return read(*(int *)fd, &byte, 1) ? NULL : fd;
+    return read(*(int *)fd, &byte, 1) ? nullptr : fd;
 }
 
 static void a_blocked_thread_can_be_cancelled(void **state)
@@ -230,7 +230,7 @@ static void a_blocked_thread_can_be_cancelled(void **state)
     int ends[2];
 
     assert_int_equal(pipe(ends), 0);
-    pthread_create(&thread, NULL, read_for_ever, &ends[0]);
+    pthread_create(&thread, nullptr, read_for_ever, &ends[0]);
     usleep(SHORT_US);
     pthread_cancel(thread);
     pthread_join(thread, &result);
@@ -247,7 +247,7 @@ static void a_blocked_read_outlives_a_close(void **state)
     if (!getenv("FAUXBAND_SEEDED"))
         skip();
     assert_int_equal(pipe(ends), 0);
-    pthread_create(&thread, NULL, read_for_ever, &ends[0]);
+    pthread_create(&thread, nullptr, read_for_ever, &ends[0]);
     usleep(SHORT_US);
     close(ends[0]);
     usleep(SHORT_US);
@@ -323,13 +323,13 @@ static void leave_fault(int number, siginfo_t *info, void *context)
 
 static void bad_pointers_fault_in_programs_and_fail_in_calls(void **state)
 {
-    char *forbidden = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *forbidden = mmap(nullptr, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
     for (int i = 0; i < 2; i++) {
-        assert_int_equal(syscall(SYS_nanosleep, forbidden, NULL), -1);
+        assert_int_equal(syscall(SYS_nanosleep, forbidden, nullptr), -1);
         assert_int_equal(errno, EFAULT);
     }
-    sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = leave_fault, .sa_flags = SA_SIGINFO}, NULL);
+    sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = leave_fault, .sa_flags = SA_SIGINFO}, nullptr);
     if (!sigsetjmp(after_fault, true))
         *(volatile char *)forbidden = 1;
     assert_ptr_equal(caught_info.si_addr, forbidden);
@@ -338,7 +338,7 @@ static void bad_pointers_fault_in_programs_and_fail_in_calls(void **state)
 static void a_signal_ends_a_spin(void **state)
 {
     catch_signal(SIGALRM, 0);
-    setitimer(ITIMER_REAL, &(struct itimerval){.it_value = {0, SHORT_US}}, NULL);
+    setitimer(ITIMER_REAL, &(struct itimerval){.it_value = {0, SHORT_US}}, nullptr);
     while (!caught)
         ;
     assert_int_equal(caught_info.si_signo, SIGALRM);
@@ -380,5 +380,5 @@ int main(void)
         cmocka_unit_test(processes_spin_for_each_other),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

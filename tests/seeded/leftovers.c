@@ -22,5 +22,5 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {RIG_TEST(send_with_leftovers)};
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -12,7 +12,7 @@ static double lap_start_us;
 /* The COUNT that is the first of `words` arguments. It starts the first lap. */
 static inline size_t laps_begin(int argc, char **argv, int words, const char *usage)
 {
-    size_t count = argc == 1 + words ? strtoul(argv[1], NULL, 10) : 0;
+    size_t count = argc == 1 + words ? strtoul(argv[1], nullptr, 10) : 0;
 
     if (!count)
         errx(EXIT_USAGE, "expected %s", usage);

@@ -26,7 +26,7 @@ int main(int argc, char **argv)
     struct madlayer_port_info info;
     struct madlayer_binding *binding;
 
-    assert_int_equal(madlayer_open(NULL, 0, &port), 0);
+    assert_int_equal(madlayer_open(nullptr, 0, &port), 0);
     assert_int_equal(madlayer_query_port(port, &info), 0);
     assert_int_equal(madlayer_bind(port, &bind, &binding), 0);
     lap("open", 1);

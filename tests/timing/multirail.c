@@ -18,7 +18,7 @@ static void exchange(struct multirail *job, char *memory, size_t count, size_t b
                                : multirail_irecv(job, 1, (int)i, memory + i * bytes, bytes, &requests[i]),
                          0);
     for (size_t i = 0; i < count; i++)
-        assert_int_equal(multirail_wait(job, requests[i], NULL), 0);
+        assert_int_equal(multirail_wait(job, requests[i], nullptr), 0);
     free(requests);
 }
 
@@ -28,7 +28,7 @@ int main(int argc, char **argv)
     char *memory = calloc(count, RDMA_BYTES);
     struct multirail *job;
 
-    if (multirail_init((int)strtol(argv[2], NULL, 10), MULTIRAIL_ANY, NULL, &job))
+    if (multirail_init((int)strtol(argv[2], nullptr, 10), MULTIRAIL_ANY, nullptr, &job))
         errx(EXIT_FAILURE, "%s", multirail_error());
     lap("open", 1);
     if (multirail_rank(job) < 2) {

@@ -27,7 +27,7 @@ int main(int argc, char **argv)
     uint32_t cancelled;
 
     mx_init();
-    mx_open_endpoint(0, MX_ANY_ENDPOINT, 0, NULL, 0, &endpoint);
+    mx_open_endpoint(0, MX_ANY_ENDPOINT, 0, nullptr, 0, &endpoint);
     lap("open", 1);
     mx_hostname_to_nic_id(argv[2], &nic_id);
     mx_connect(endpoint, nic_id, PINGPONG_ENDPOINT, PINGPONG_KEY, MX_INFINITE, &peer);
@@ -37,17 +37,17 @@ int main(int argc, char **argv)
     lap("find", count);
     mx_get_endpoint_addr(endpoint, &self);
     for (size_t i = 0; i < count; i++)
-        mx_isend(endpoint, NULL, 0, self, i, NULL, &requests[i]);
+        mx_isend(endpoint, nullptr, 0, self, i, nullptr, &requests[i]);
     for (size_t i = 0; i < count; i++)
         await(endpoint, &requests[i]);
     lap("send", count);
     for (size_t i = count; i--;) {
-        mx_irecv(endpoint, NULL, 0, i, MX_MATCH_MASK_NONE, NULL, &request);
+        mx_irecv(endpoint, nullptr, 0, i, MX_MATCH_MASK_NONE, nullptr, &request);
         await(endpoint, &request);
     }
     lap("unexpected", count);
     for (size_t i = 0; i < count; i++)
-        mx_irecv(endpoint, NULL, 0, i, MX_MATCH_MASK_NONE, NULL, &requests[i]);
+        mx_irecv(endpoint, nullptr, 0, i, MX_MATCH_MASK_NONE, nullptr, &requests[i]);
     for (size_t i = 0; i < count; i++)
         mx_cancel(endpoint, &requests[i], &cancelled);
     lap("cancel", count);

@@ -12,8 +12,8 @@ static void connect_one(struct connection *connection)
 {
     pair_reconnect();
     *connection = (struct connection){{active.qp, passive.qp}, {active.connector, passive.connector}};
-    active.qp = passive.qp = NULL;
-    active.connector = passive.connector = NULL;
+    active.qp = passive.qp = nullptr;
+    active.connector = passive.connector = nullptr;
 }
 
 int main(int argc, char **argv)
@@ -21,7 +21,7 @@ int main(int argc, char **argv)
     size_t count = laps_begin(argc, argv, 1, "COUNT");
     struct connection *all = calloc(count, sizeof(*all)), *end = all + count;
 
-    pair_open(NULL);
+    pair_open(nullptr);
     lap("open", 1);
     for (struct connection *each = all; each < end; each++)
         connect_one(each);
@@ -38,7 +38,7 @@ int main(int argc, char **argv)
         post_write(8, CALL(each->region, GetRemoteToken));
         next_result(&active, ND_SUCCESS, Nd2RequestTypeWrite);
     }
-    active.qp = NULL;
+    active.qp = nullptr;
     lap("write", count);
     for (struct connection *each = all; each < end; each++)
         release(&each->region);
@@ -50,7 +50,7 @@ int main(int argc, char **argv)
         }
     }
     lap("destroy", count);
-    pair_close(NULL);
+    pair_close(nullptr);
     lap("close", 1);
     free(all);
     return 0;

@@ -17,7 +17,7 @@ static void time_qps(struct rig *rig, size_t count)
     struct ibv_qp *(*pairs)[2] = calloc(count, sizeof(*pairs));
 
     for (size_t i = 0; i < count; i++) {
-        rig->a.qp = rig->b.qp = NULL;
+        rig->a.qp = rig->b.qp = nullptr;
         rig_connect(rig, IBV_QPT_RC);
         pairs[i][0] = rig->a.qp;
         pairs[i][1] = rig->b.qp;
@@ -67,7 +67,7 @@ int main(int argc, char **argv)
     (strcmp(argv[2], "qps") ? time_regions : time_qps)(&rig, count);
     assert_int_equal(ibv_close_device(rig.b.context), 0);
     /* Closing does not wait for the server, and the next call does. */
-    assert_int_equal(ibv_query_port(rig.a.context, 1, &(struct ibv_port_attr){0}), 0);
+    assert_int_equal(ibv_query_port(rig.a.context, 1, &(struct ibv_port_attr){}), 0);
     lap("close", 1);
     return 0;
 }

@@ -13,8 +13,8 @@ static const char *const samples[] = {SAMPLES "grouped.ibnetdiscover", SAMPLES "
 
 static struct topology *load(const char *source)
 {
-    GError *error = NULL;
-    struct topology *topology = topology_load(source, NULL, &error);
+    GError *error = nullptr;
+    struct topology *topology = topology_load(source, nullptr, &error);
 
     if (!topology)
         fail_msg("%s", error->message);
@@ -26,9 +26,9 @@ static struct topology *parse(const char *text, size_t bytes, GError **error)
     struct text_file file;
 
     if (!text_file_from_bytes(&file, "in", text, bytes, error))
-        return NULL;
+        return nullptr;
 
-    struct topology *topology = topology_parse(&file, NULL, error);
+    struct topology *topology = topology_parse(&file, nullptr, error);
 
     text_file_clear(&file);
     return topology;
@@ -113,7 +113,7 @@ static void generators_have_their_textbook_shapes(void **state)
         const char *source;
         unsigned hosts, switches, links, farthest;
     } cases[] = {
-        {NULL, 4, 1, 4, 2},
+        {nullptr, 4, 1, 4, 2},
         {"pair", 2, 0, 1, 1},
         {"star:254", 254, 1, 254, 2},
         {"star:2,adapters=2,ports=2", 2, 1, 8, 2},
@@ -132,7 +132,7 @@ static void generators_have_their_textbook_shapes(void **state)
         expect_counts(topology, cases[i].hosts, cases[i].switches, cases[i].links);
         assert_int_equal(farthest(topology), cases[i].farthest);
         for (uint32_t host = 0; host < topology->host_count; host++)
-            assert_int_equal(strtoul(topology->hosts[host].name + strlen("node"), NULL, 10), host);
+            assert_int_equal(strtoul(topology->hosts[host].name + strlen("node"), nullptr, 10), host);
         topology_free(topology);
     }
 }
@@ -243,7 +243,7 @@ static void contradictions_name_their_line(void **state)
     };
 
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-        g_autoptr(GError) error = NULL;
+        g_autoptr(GError) error = nullptr;
 
         assert_null(parse(cases[i][0], strlen(cases[i][0]), &error));
         if (!g_str_has_prefix(error->message, cases[i][1]))
@@ -257,10 +257,10 @@ static void editors_change_nothing(void **state)
 
     for (size_t i = 0; i < G_N_ELEMENTS(samples) * G_N_ELEMENTS(encodings); i++) {
         const char *path = samples[i / G_N_ELEMENTS(encodings)];
-        g_autofree char *clean = NULL;
+        g_autofree char *clean = nullptr;
         size_t bytes;
 
-        assert_true(g_file_get_contents(path, &clean, NULL, NULL));
+        assert_true(g_file_get_contents(path, &clean, nullptr, nullptr));
 
         g_autoptr(GString) text = g_string_new(clean);
 
@@ -268,9 +268,9 @@ static void editors_change_nothing(void **state)
                          0);
         g_string_replace(text, " ", "\xc2\xa0", 0);
 
-        g_autofree char *saved =
-            g_convert(text->str, -1, encodings[i % G_N_ELEMENTS(encodings)], "UTF-8", NULL, &bytes, NULL);
-        struct topology *original = load(path), *variant = parse(saved, bytes, NULL);
+        g_autofree char *saved = g_convert(text->str, -1, encodings[i % G_N_ELEMENTS(encodings)], "UTF-8",
+                                           nullptr, &bytes, nullptr);
+        struct topology *original = load(path), *variant = parse(saved, bytes, nullptr);
 
         assert_non_null(variant);
 
@@ -287,7 +287,7 @@ static void expect_round_trip(const char *source, void (*write)(const struct top
 {
     struct topology *original = load(source);
     g_autofree char *text = written(original, write);
-    struct topology *copy = parse(text, strlen(text), NULL);
+    struct topology *copy = parse(text, strlen(text), nullptr);
 
     assert_non_null(copy);
     expect_counts(copy, original->host_count, topology_count(original).switches,
@@ -339,15 +339,15 @@ static void rates_parse_and_carry_their_nominal_bits(void **state)
 {
     struct link_rate rate;
 
-    assert_true(link_rate_parse("4xQDR", &rate, NULL));
+    assert_true(link_rate_parse("4xQDR", &rate, nullptr));
     assert_int_equal(link_rate_bits_per_s(rate), 32000000000);
-    assert_true(link_rate_parse("2xndr", &rate, NULL));
+    assert_true(link_rate_parse("2xndr", &rate, nullptr));
     assert_int_equal(link_rate_bits_per_s(rate), 200000000000);
-    assert_true(link_rate_parse("FDR10", &rate, NULL));
+    assert_true(link_rate_parse("FDR10", &rate, nullptr));
     assert_int_equal(link_rate_bits_per_s(rate), 40000000000);
-    assert_false(link_rate_parse("3xEDR", &rate, NULL));
-    assert_false(link_rate_parse("4xFDR1", &rate, NULL));
-    assert_false(link_rate_parse("100G", &rate, NULL));
+    assert_false(link_rate_parse("3xEDR", &rate, nullptr));
+    assert_false(link_rate_parse("4xFDR1", &rate, nullptr));
+    assert_false(link_rate_parse("100G", &rate, nullptr));
 }
 
 int main(void)
@@ -365,5 +365,5 @@ int main(void)
         cmocka_unit_test(rates_parse_and_carry_their_nominal_bits),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

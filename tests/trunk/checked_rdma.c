@@ -36,7 +36,7 @@ static int meet(void)
         setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
         assert_int_equal(bind(listener, address->ai_addr, address->ai_addrlen), 0);
         assert_int_equal(listen(listener, 1), 0);
-        fd = accept(listener, NULL, NULL);
+        fd = accept(listener, nullptr, nullptr);
         close(listener);
     }
     freeaddrinfo(address);
@@ -88,7 +88,7 @@ static void hand_over(int socket)
 
 static void await_turn(int socket)
 {
-    assert_int_equal(read(socket, &(char){0}, 1), 1);
+    assert_int_equal(read(socket, &(char){}, 1), 1);
 }
 
 static void every_byte_arrives(void **state)
@@ -128,7 +128,7 @@ int main(int argc, char **argv)
 
     if (argc < 2)
         return 2;
-    round_count = (unsigned)strtoul(argv[1], NULL, 10);
+    round_count = (unsigned)strtoul(argv[1], nullptr, 10);
     server = argv[2];
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

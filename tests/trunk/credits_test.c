@@ -63,12 +63,12 @@ static int set_up(void **state)
     const struct emu_options options = {
         {mtu_from_bytes(PAYLOAD_BYTES), .timed = true}, .builtin_sm = true, .fixed_addresses = true};
 
-    topology = topology_load("star:2", NULL, NULL);
+    topology = topology_load("star:2", nullptr, nullptr);
     parts = memset(g_malloc(topology->node_count), 1, topology->node_count);
     parts[topology->ports[topology_find_port(topology, "node0/P1")].node] = 0;
     memset(&trunk, 0, sizeof(trunk));
     for (unsigned i = 0; i < 2; i++) {
-        halves[i] = (struct part){emu_new(topology, &options, NULL),
+        halves[i] = (struct part){emu_new(topology, &options, nullptr),
                                   {parts, i, send_packet, .lost = ignore_loss, .credits = send_credits}};
         trunk.credits[i] = g_array_new(false, false, sizeof(struct border_credits));
         fabric_use_border(halves[i].emu->fabric, &halves[i].border);
@@ -126,7 +126,7 @@ static void send_packets(unsigned count)
 static void inject(const char *fault)
 {
     for (unsigned i = 0; i < 2; i++)
-        assert_non_null(faults_add(halves[i].emu->faults, fault, NULL));
+        assert_non_null(faults_add(halves[i].emu->faults, fault, nullptr));
 }
 
 /* No more and no fewer packets leave than the far buffer holds, while no credit comes back. */
@@ -218,5 +218,5 @@ int main(void)
         PARTS_TEST(impossible_credits_are_refused),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -13,7 +13,7 @@ static void send_more(struct lanai *card)
     const struct held_sram *sram = card->sram;
 
     while (sram->sent != sram->wanted &&
-           lanai_send(card, &(struct lanai_send){&(struct lanai_route){0}, "\0\1", 2})) {
+           lanai_send(card, &(struct lanai_send){&(struct lanai_route){}, "\0\1", 2})) {
         ++*LANAI_CHANGE(card, uint32_t, &sram->sent);
         lanai_commit(card);
     }

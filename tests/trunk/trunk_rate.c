@@ -46,7 +46,7 @@ static void on_joined(struct trunk_listener *listener, unsigned part)
 {
     trunk_start(emu->trunk);
     if (part == 1)
-        flood(NULL, port);
+        flood(nullptr, port);
 }
 
 static void on_left(struct trunk_listener *listener, unsigned part)
@@ -62,19 +62,19 @@ static void on_refused(struct trunk_listener *listener, const char *reason)
 /* The caller makes the folder that this runs in, and removes it. */
 int main(int argc, char **argv)
 {
-    struct topology *topology = topology_load("pair", NULL, NULL);
+    struct topology *topology = topology_load("pair", nullptr, nullptr);
     g_autofree char *folder = g_get_current_dir();
     struct emu_options options = {.fabric.mtu = mtu_from_bytes(4096), .builtin_sm = true, .folder = folder};
-    GError *error = NULL;
+    GError *error = nullptr;
 
-    options.trunk.parts = parts_cut(topology, 2, NULL, NULL);
+    options.trunk.parts = parts_cut(topology, 2, nullptr, nullptr);
     options.trunk.settings = "";
     if (argc != 3 || !trunk_parse(argv[1], &options.trunk, &error) ||
         !(emu = emu_new(topology, &options, &error))) {
         fprintf(stderr, "%s\n", error ? error->message : "usage: trunk_rate TRUNK BYTES");
         return 1;
     }
-    payload_bytes = (uint32_t)g_ascii_strtoull(argv[2], NULL, 10);
+    payload_bytes = (uint32_t)g_ascii_strtoull(argv[2], nullptr, 10);
     port = topology_find_port(topology, "node0/P1");
 
     struct endpoint endpoint = {.receive = count, .writable = flood};

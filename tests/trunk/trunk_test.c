@@ -15,9 +15,9 @@ enum {
 
 static void a_cut_is_even_and_keeps_hosts_with_their_leaf(void **state)
 {
-    struct topology *topology = topology_load("fat-tree:64,radix=16", NULL, NULL);
-    g_autofree uint8_t *parts = parts_cut(topology, 4, NULL, NULL);
-    unsigned hosts[4] = {0};
+    struct topology *topology = topology_load("fat-tree:64,radix=16", nullptr, nullptr);
+    g_autofree uint8_t *parts = parts_cut(topology, 4, nullptr, nullptr);
+    unsigned hosts[4] = {};
 
     for (uint32_t host = 0; host < topology->host_count; host++) {
         uint32_t port = topology->nodes[topology->hosts[host].adapters[0]].first_port + 1;
@@ -40,7 +40,7 @@ static size_t frame_of(const struct segment *segment, uint8_t frame[FRAME_BYTES]
 static void a_damaged_or_short_frame_is_refused(void **state)
 {
     struct segment segment = {.from_session = 7, .offset = 9, .bytes = (const void *)"trunk", .length = 5};
-    uint8_t frame[FRAME_BYTES] = {0};
+    uint8_t frame[FRAME_BYTES] = {};
     size_t length = frame_of(&segment, frame);
 
     assert_true(segment_decode(frame, length + 7, &segment));
@@ -83,7 +83,7 @@ static void a_lossy_wire_loses_no_byte_and_no_room(void **state)
 
     for (unsigned i = 0; i < 4; i++)
         assert_true(ring_map(&rings[i], fd, i));
-    assert_false(ring_map(&(struct ring){0}, fd, 4));
+    assert_false(ring_map(&(struct ring){}, fd, 4));
 
     struct stream near = {&rings[0], &rings[1]}, far = {&rings[2], &rings[3]};
     struct ring_header *out = near.out->header, *in = far.in->header;
@@ -113,14 +113,14 @@ static void count_packet(struct endpoint *endpoint, uint32_t port, struct packet
 
 static void an_impossible_packet_is_refused(void **state)
 {
-    struct topology *topology = topology_load("pair", NULL, NULL);
-    g_autofree uint8_t *parts = parts_cut(topology, 2, NULL, NULL);
+    struct topology *topology = topology_load("pair", nullptr, nullptr);
+    g_autofree uint8_t *parts = parts_cut(topology, 2, nullptr, nullptr);
     struct clock *clock = clock_new();
     struct journal *journal = journal_new(clock);
     struct arena arena;
 
     assert_int_equal(arena_create(&arena), 0);
-    struct fabric *fabric = fabric_new(topology, &(struct fabric_options){0}, &arena, clock, journal);
+    struct fabric *fabric = fabric_new(topology, &(struct fabric_options){}, &arena, clock, journal);
     struct border border = {parts, 0};
     struct endpoint endpoint = {count_packet};
     uint32_t far = topology_find_port(topology, "node1/P1");
@@ -166,5 +166,5 @@ int main(void)
         cmocka_unit_test(an_impossible_packet_is_refused),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -55,5 +55,5 @@ void child_expect_success(pid_t child)
 void child_kill(pid_t child)
 {
     assert_int_equal(kill(child, SIGKILL), 0);
-    assert_int_equal(waitpid(child, NULL, 0), child);
+    assert_int_equal(waitpid(child, nullptr, 0), child);
 }

@@ -45,7 +45,7 @@ static void victim(struct side *child)
     struct ibv_sge sge = sge_of(child, 0, bytes);
     struct ibv_send_wr wr = request_of(child, opcode, &sge);
 
-    assert_int_equal(ptrace(PTRACE_TRACEME, 0, NULL, NULL), 0);
+    assert_int_equal(ptrace(PTRACE_TRACEME, 0, nullptr, nullptr), 0);
     /* The first round fetches descriptors and binds symbols, so that the second is the operation alone. */
     for (int round = 0; round < 2; round++) {
         (void)raise(SIGSTOP);
@@ -68,13 +68,13 @@ static int wait_for_stop(pid_t child)
 
 static int proceed(pid_t child, enum __ptrace_request how)
 {
-    assert_int_equal(ptrace(how, child, NULL, NULL), 0);
+    assert_int_equal(ptrace(how, child, nullptr, nullptr), 0);
     return wait_for_stop(child);
 }
 
 static uint64_t next_instruction(pid_t child)
 {
-    return (uint64_t)ptrace(PTRACE_PEEKUSER, child, offsetof(struct user, regs.rip), NULL);
+    return (uint64_t)ptrace(PTRACE_PEEKUSER, child, offsetof(struct user, regs.rip), nullptr);
 }
 
 static void record_trace(pid_t child)
@@ -94,7 +94,7 @@ static bool run_to(pid_t child, unsigned step)
         INT3 = 0xcc
     };
     uint64_t address = trace[step];
-    long code = ptrace(PTRACE_PEEKTEXT, child, address, NULL);
+    long code = ptrace(PTRACE_PEEKTEXT, child, address, nullptr);
 
     for (unsigned i = 0; i <= step; i++) {
         if (trace[i] != address)
@@ -117,7 +117,7 @@ static void take_event(const struct side *target)
     struct ibv_cq *cq;
 
     assert_true(is_readable(target->channel->fd, 30000));
-    assert_int_equal(ibv_get_cq_event(target->channel, &cq, &(void *){0}), 0);
+    assert_int_equal(ibv_get_cq_event(target->channel, &cq, &(void *){}), 0);
     ibv_ack_cq_events(cq, 1);
 }
 
@@ -173,7 +173,7 @@ static pid_t start_victim(struct rig *rig, struct side *target)
 static bool try_step(struct rig *rig, unsigned step, enum fate fate)
 {
     struct side target;
-    struct hoard hoard = {0};
+    struct hoard hoard = {};
     pid_t child = start_victim(rig, &target);
     bool inside = trace_length && run_to(child, step);
 
@@ -192,7 +192,7 @@ static bool try_step(struct rig *rig, unsigned step, enum fate fate)
     if (fate != KILLED) {
         if (inside)
             assert_int_equal(proceed(child, PTRACE_CONT), SIGUSR1);
-        assert_int_equal(ptrace(PTRACE_DETACH, child, NULL, NULL), 0);
+        assert_int_equal(ptrace(PTRACE_DETACH, child, nullptr, nullptr), 0);
         child_expect_success(child);
     }
 
@@ -304,6 +304,6 @@ int main(int argc, char **argv)
                                            RIG_TEST(a_write_to_a_region_that_goes)};
 
     if (argc > 1)
-        stride = (unsigned)strtoul(argv[1], NULL, 10);
-    return cmocka_run_group_tests(each_step, NULL, NULL);
+        stride = (unsigned)strtoul(argv[1], nullptr, 10);
+    return cmocka_run_group_tests(each_step, nullptr, nullptr);
 }

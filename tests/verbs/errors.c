@@ -321,5 +321,5 @@ int run_error_tests(void)
         RIG_TEST(uc_drops_a_refused_write_and_carries_on),
     };
 
-    return cmocka_run_group_tests(errors, NULL, NULL);
+    return cmocka_run_group_tests(errors, nullptr, nullptr);
 }

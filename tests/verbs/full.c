@@ -16,7 +16,7 @@ static void large_queues_make_room_for_small_ones(void **state)
 {
     struct rig *rig = *state;
     static struct ibv_qp *qps[MANY];
-    struct ibv_cq *large = ibv_create_cq(rig->a.context, 1 << 21, NULL, NULL, 0);
+    struct ibv_cq *large = ibv_create_cq(rig->a.context, 1 << 21, nullptr, nullptr, 0);
     struct hoard hoard;
     int qp_count = 0;
 
@@ -46,7 +46,7 @@ static void small_queues_make_room_for_a_large_one(void **state)
     };
     struct rig *rig = *state;
     static struct ibv_qp *qps[MANY];
-    struct ibv_cq *large = ibv_create_cq(rig->a.context, LARGE_DEPTH, NULL, NULL, 0);
+    struct ibv_cq *large = ibv_create_cq(rig->a.context, LARGE_DEPTH, nullptr, nullptr, 0);
     struct hoard hoard;
     int qp_count = 0;
 
@@ -54,10 +54,10 @@ static void small_queues_make_room_for_a_large_one(void **state)
     assert_int_equal(ibv_destroy_cq(large), 0);
     while (qp_count < MANY && (qps[qp_count] = small_qp(&rig->a)))
         qp_count++;
-    assert_null(ibv_create_cq(rig->a.context, LARGE_DEPTH, NULL, NULL, 0));
+    assert_null(ibv_create_cq(rig->a.context, LARGE_DEPTH, nullptr, nullptr, 0));
     while (qp_count--)
         assert_int_equal(ibv_destroy_qp(qps[qp_count]), 0);
-    assert_non_null(large = ibv_create_cq(rig->a.context, LARGE_DEPTH, NULL, NULL, 0));
+    assert_non_null(large = ibv_create_cq(rig->a.context, LARGE_DEPTH, nullptr, nullptr, 0));
     assert_int_equal(ibv_destroy_cq(large), 0);
     hoard_release(&hoard);
 }
@@ -83,7 +83,7 @@ static void many_qps_take_turns_while_some_are_destroyed(void **state)
                 assert_int_equal(ibv_destroy_qp(qps[i]), 0);
         }
     }
-    side->qp = NULL;
+    side->qp = nullptr;
 }
 
 int main(void)
@@ -92,5 +92,5 @@ int main(void)
                                        RIG_TEST(small_queues_make_room_for_a_large_one),
                                        RIG_TEST(many_qps_take_turns_while_some_are_destroyed)};
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

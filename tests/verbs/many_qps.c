@@ -50,7 +50,7 @@ static void send_in_turn(struct rig *rig, struct ibv_qp *(*pairs)[2], size_t qps
 
 int main(int argc, char **argv)
 {
-    size_t qps = argc == 3 ? strtoul(argv[1], NULL, 10) : 0;
+    size_t qps = argc == 3 ? strtoul(argv[1], nullptr, 10) : 0;
     struct rig rig;
 
     if (!qps) {

@@ -40,7 +40,7 @@ static void registration_checks_rights_and_mapping(void **state)
 {
     struct side *side = &((struct rig *)*state)->a;
     size_t page = (size_t)getpagesize();
-    uint8_t *pages = mmap(NULL, 2 * page, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    uint8_t *pages = mmap(nullptr, 2 * page, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
     assert_null(ibv_reg_mr(side->pd, side->buffer, 8, IBV_ACCESS_REMOTE_WRITE));
     assert_int_equal(errno, EINVAL);
@@ -61,7 +61,7 @@ static void registering_a_gibibyte_touches_almost_none_of_it(void **state)
     static unsigned char resident[MOST_PAGES];
     struct rig *rig = *state;
     uint8_t *region =
-        mmap(NULL, BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        mmap(nullptr, BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     /* Where pages are large, one huge page is more than the limit below. */
     madvise(region, BYTES, MADV_NOHUGEPAGE);
     struct ibv_mr *mr = ibv_reg_mr(rig->b.pd, region, BYTES, ALL_ACCESS);
@@ -99,7 +99,7 @@ static void deregistering_leaves_no_bytes_still_to_come(void **state)
     post_plain(&rig->a, IBV_WR_SEND, 64);
     expect_completion(&rig->a, IBV_WC_SUCCESS);
     assert_int_equal(ibv_dereg_mr(rig->b.mr), 0);
-    rig->b.mr = NULL;
+    rig->b.mr = nullptr;
     assert_memory_equal(rig->a.buffer, rig->b.buffer, 64);
     memset(rig->b.buffer, 0, 64);
     expect_completion(&rig->b, IBV_WC_SUCCESS);
@@ -148,8 +148,8 @@ static void a_type_2_window_is_invalidated_from_either_side(void **state)
     struct ibv_mw *window = ibv_alloc_mw(rig->b.pd, IBV_MW_TYPE_2);
 
     rig_connect(rig, IBV_QPT_RC);
-    struct ibv_send_wr local = request_of(&rig->b, IBV_WR_LOCAL_INV, NULL),
-                       remote = request_of(&rig->a, IBV_WR_SEND_WITH_INV, NULL);
+    struct ibv_send_wr local = request_of(&rig->b, IBV_WR_LOCAL_INV, nullptr),
+                       remote = request_of(&rig->a, IBV_WR_SEND_WITH_INV, nullptr);
     local.invalidate_rkey = bind_type_2(&rig->b, window, window_in(&rig->b), IBV_WC_SUCCESS);
     post(&rig->b, &local);
     assert_int_equal(expect_completion(&rig->b, IBV_WC_SUCCESS).opcode, IBV_WC_LOCAL_INV);
@@ -182,8 +182,8 @@ static void an_implicit_region_follows_the_mappings(void **state)
 {
     struct rig *rig = *state;
     struct ibv_mr *mr =
-        ibv_reg_mr(rig->b.pd, NULL, SIZE_MAX, IBV_ACCESS_LOCAL_WRITE | ALL_REMOTE | IBV_ACCESS_ON_DEMAND);
-    uint8_t *later = mmap(NULL, 8192, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        ibv_reg_mr(rig->b.pd, nullptr, SIZE_MAX, IBV_ACCESS_LOCAL_WRITE | ALL_REMOTE | IBV_ACCESS_ON_DEMAND);
+    uint8_t *later = mmap(nullptr, 8192, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
     assert_non_null(mr);
     rig_connect(rig, IBV_QPT_RC);
@@ -224,5 +224,5 @@ int run_memory_tests(void)
         RIG_TEST(an_unmapped_on_demand_source_is_a_local_protection_error),
     };
 
-    return cmocka_run_group_tests(memory, NULL, NULL);
+    return cmocka_run_group_tests(memory, nullptr, nullptr);
 }

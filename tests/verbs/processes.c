@@ -28,7 +28,7 @@ static void a_stopped_target_is_still_served(void **state)
 
     side_make_qp(side, IBV_QPT_RC);
     pid_t child = child_start(side, stop_and_check);
-    assert_int_equal(waitpid(child, NULL, WUNTRACED), child);
+    assert_int_equal(waitpid(child, nullptr, WUNTRACED), child);
     post_plain(side, IBV_WR_RDMA_READ, BUFFER_BYTES);
     expect_completion(side, IBV_WC_SUCCESS);
     fill(rig->a.buffer, BUFFER_BYTES, 2);
@@ -66,7 +66,7 @@ static void poll_for_ever(struct side *child)
     signal(SIGALRM, stall_during_one_write);
     post_plain(child, IBV_WR_RDMA_WRITE, 1);
     ualarm(40, 40);
-    while (ibv_poll_cq(child->cq, 1, &(struct ibv_wc){0}) >= 0)
+    while (ibv_poll_cq(child->cq, 1, &(struct ibv_wc){}) >= 0)
         ;
 }
 
@@ -123,7 +123,7 @@ static void become_another_program(struct side *child)
 {
     post_receive(child, 0, 0, 100000);
     expect_completion(child, IBV_WC_SUCCESS);
-    execlp("sh", "sh", "-c", "kill -STOP $$", NULL);
+    execlp("sh", "sh", "-c", "kill -STOP $$", nullptr);
 }
 
 static void a_peer_that_has_called_exec_is_out_of_reach(void **state)
@@ -135,7 +135,7 @@ static void a_peer_that_has_called_exec_is_out_of_reach(void **state)
     pid_t child = child_start(side, become_another_program);
     post_plain(side, IBV_WR_SEND, 100000);
     expect_completion(side, IBV_WC_SUCCESS);
-    assert_int_equal(waitpid(child, NULL, WUNTRACED), child);
+    assert_int_equal(waitpid(child, nullptr, WUNTRACED), child);
     expect_dead_peer(side);
     kill(child, SIGCONT);
     child_expect_success(child);
@@ -156,7 +156,7 @@ static void closing_the_device_leaves_no_bytes_still_to_come(void **state)
 
     side_make_qp(side, IBV_QPT_RC);
     pid_t child = child_start(side, close_with_a_message_unpolled);
-    assert_int_equal(waitpid(child, NULL, WUNTRACED), child);
+    assert_int_equal(waitpid(child, nullptr, WUNTRACED), child);
     side->buffer[63] = 42;
     post_plain(side, IBV_WR_SEND, 64);
     expect_completion(side, IBV_WC_SUCCESS);
@@ -241,14 +241,14 @@ static void atomics_from_many_processes_lose_no_update(void **state)
         child_expect_success(children[i]);
         assert_int_equal(ibv_destroy_qp(qps[i]), 0);
     }
-    side->qp = NULL;
+    side->qp = nullptr;
     assert_int_equal(*(uint64_t *)side->buffer, CHILDREN * INCREMENTS);
 }
 
 static void *post_and_poll(void *side)
 {
     increment(side);
-    return NULL;
+    return nullptr;
 }
 
 static void threads_can_share_a_qp_and_a_cq(void **state)
@@ -258,9 +258,9 @@ static void threads_can_share_a_qp_and_a_cq(void **state)
 
     rig_connect(rig, IBV_QPT_RC);
     for (int i = 0; i < 3; i++)
-        assert_int_equal(pthread_create(&threads[i], NULL, post_and_poll, &rig->a), 0);
+        assert_int_equal(pthread_create(&threads[i], nullptr, post_and_poll, &rig->a), 0);
     for (int i = 0; i < 3; i++)
-        pthread_join(threads[i], NULL);
+        pthread_join(threads[i], nullptr);
     assert_int_equal(*(uint64_t *)rig->b.buffer, 3 * INCREMENTS);
 }
 
@@ -280,7 +280,7 @@ static void deregistering_shuts_out_a_writer(void **state)
     while (!((volatile uint8_t *)side->buffer)[BUFFER_BYTES - 1])
         usleep(100);
     assert_int_equal(ibv_dereg_mr(side->mr), 0);
-    side->mr = NULL;
+    side->mr = nullptr;
     for (size_t at = BUFFER_BYTES; at; at -= 4096)
         memset(side->buffer + at - 4096, 0, 4096);
     child_expect_success(child);
@@ -302,5 +302,5 @@ int run_process_tests(void)
         RIG_TEST(deregistering_shuts_out_a_writer),
     };
 
-    return cmocka_run_group_tests(processes, NULL, NULL);
+    return cmocka_run_group_tests(processes, nullptr, nullptr);
 }

@@ -57,7 +57,7 @@ static void an_unsignalled_send_keeps_its_slot_until_a_later_one_is_polled(void 
 static void a_receive_queue_holds_what_was_asked_for(void **state)
 {
     struct rig *rig = *state;
-    struct ibv_sge sges[5] = {0};
+    struct ibv_sge sges[5] = {};
 
     rig_connect(rig, IBV_QPT_RC);
     assert_int_equal(try_receive(&rig->b, 0, sges, 5), EINVAL);
@@ -76,8 +76,8 @@ static void sizes_above_the_devices_limits_are_refused(void **state)
     struct ibv_device_attr device;
 
     assert_int_equal(ibv_query_device(side->context, &device), 0);
-    assert_null(ibv_create_cq(side->context, device.max_cqe + 1, NULL, NULL, 0));
-    assert_null(ibv_create_cq(side->context, 1, NULL, NULL, side->context->num_comp_vectors));
+    assert_null(ibv_create_cq(side->context, device.max_cqe + 1, nullptr, nullptr, 0));
+    assert_null(ibv_create_cq(side->context, 1, nullptr, nullptr, side->context->num_comp_vectors));
     assert_null(
         ibv_create_srq(side->pd, &(struct ibv_srq_init_attr){.attr = {(uint32_t)device.max_srq_wr + 1, 1}}));
     attr.cap.max_send_wr = (uint32_t)device.max_qp_wr + 1;
@@ -102,7 +102,7 @@ static void arming_gives_one_event_for_what_comes_after(void **state)
     assert_false(is_readable(rig->b.channel->fd, 0));
 
     fcntl(rig->b.channel->fd, F_SETFL, O_NONBLOCK);
-    assert_int_equal(ibv_get_cq_event(rig->b.channel, &(struct ibv_cq *){0}, &(void *){0}), -1);
+    assert_int_equal(ibv_get_cq_event(rig->b.channel, &(struct ibv_cq *){}, &(void *){}), -1);
     assert_int_equal(errno, EAGAIN);
 }
 
@@ -133,7 +133,7 @@ static void destroying_withdraws_unread_events(void **state)
     set_state(&rig->b, IBV_QPS_ERR);
     assert_true(is_readable(rig->b.channel->fd, 0) && is_readable(rig->b.context->async_fd, 0));
     assert_int_equal(ibv_destroy_qp(rig->b.qp), 0);
-    rig->b.qp = NULL;
+    rig->b.qp = nullptr;
     expect_no_completion(&rig->b);
     replace_cq(&rig->b, 1);
     assert_false(is_readable(rig->b.channel->fd, 0) || is_readable(rig->b.context->async_fd, 0));
@@ -151,7 +151,7 @@ static void destroying_leaves_the_events_of_others_in_order(void **state)
         set_state(side, IBV_QPS_ERR);
         qps[i] = side->qp;
     }
-    side->qp = NULL;
+    side->qp = nullptr;
     for (size_t i = 0; i < sizeof(qps) / sizeof(qps[0]); i += 2) {
         assert_int_equal(ibv_destroy_qp(qps[i + 1]), 0);
         assert_ptr_equal(expect_event(side, IBV_EVENT_QP_LAST_WQE_REACHED).element.qp, qps[i]);
@@ -292,7 +292,7 @@ static void *stream_into_srq(void *state)
         expect_completion(&rig->a, IBV_WC_SUCCESS);
         assert_int_equal(expect_completion(&rig->b, IBV_WC_SUCCESS).wr_id, id);
     }
-    return NULL;
+    return nullptr;
 }
 
 static void an_srq_that_grows_under_traffic_loses_no_slot(void **state)
@@ -304,10 +304,10 @@ static void an_srq_that_grows_under_traffic_loses_no_slot(void **state)
     side_make_srq(&rig->b);
     rig_connect(rig, IBV_QPT_RC);
     post_receive(&rig->b, 0, 0, 8);
-    assert_int_equal(pthread_create(&thread, NULL, stream_into_srq, rig), 0);
+    assert_int_equal(pthread_create(&thread, nullptr, stream_into_srq, rig), 0);
     while (depth < 10000)
         assert_int_equal(resize_srq(&rig->b, depth += depth / 8), 0);
-    assert_int_equal(pthread_join(thread, NULL), 0);
+    assert_int_equal(pthread_join(thread, nullptr), 0);
     assert_int_equal(fill_srq(&rig->b, 1), depth);
 }
 
@@ -321,7 +321,7 @@ static void a_queued_datagram_outlives_its_address_handle(void **state)
     set_state(&rig->a, IBV_QPS_SQD);
     post_plain(&rig->a, IBV_WR_SEND, 8);
     assert_int_equal(ibv_destroy_ah(rig->a.ah), 0);
-    rig->a.ah = NULL;
+    rig->a.ah = nullptr;
 
     struct card own = side_card(&rig->a);
     struct ibv_ah_attr elsewhere = side_address(&rig->a, &own);
@@ -349,7 +349,7 @@ static void a_failed_qp_leaves_its_srq_to_the_others(void **state)
     assert_int_equal(ibv_destroy_srq(rig->b.srq), EBUSY);
 
     assert_int_equal(ibv_destroy_qp(rig->b.qp), 0);
-    rig->b.qp = NULL;
+    rig->b.qp = nullptr;
     set_state(&rig->a, IBV_QPS_RESET);
     rig_connect(rig, IBV_QPT_RC);
     post_plain(&rig->a, IBV_WR_SEND, 8);
@@ -411,5 +411,5 @@ int run_queue_tests(void)
         RIG_TEST(a_multicast_reaches_attached_qps_only),
     };
 
-    return cmocka_run_group_tests(queues, NULL, NULL);
+    return cmocka_run_group_tests(queues, nullptr, nullptr);
 }

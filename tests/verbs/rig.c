@@ -25,7 +25,7 @@ void side_open(struct side *side, int adapter)
     side->channel = ibv_create_comp_channel(side->context);
     side->pd = ibv_alloc_pd(side->context);
     side->cq = ibv_create_cq(side->context, 4 * DEPTH, side, side->channel, 0);
-    side->buffer = mmap(NULL, BUFFER_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    side->buffer = mmap(nullptr, BUFFER_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     side->mr = ibv_reg_mr(side->pd, side->buffer, BUFFER_BYTES, ALL_ACCESS);
     assert_true(side->channel && side->cq && side->mr);
     side->attr = (struct ibv_qp_attr){
@@ -140,7 +140,7 @@ void hoard_take(struct hoard *hoard, const struct side *side)
     assert_int_equal(ibv_query_device(side->context, &device), 0);
     hoard->count = 0;
     for (int depth = device.max_cqe; depth; depth /= 2)
-        while ((hoard->cqs[hoard->count] = ibv_create_cq(side->context, depth, NULL, NULL, 0)))
+        while ((hoard->cqs[hoard->count] = ibv_create_cq(side->context, depth, nullptr, nullptr, 0)))
             assert_true((size_t)++hoard->count < sizeof(hoard->cqs) / sizeof(hoard->cqs[0]));
     assert_int_equal(errno, ENOMEM);
 }
@@ -190,7 +190,7 @@ struct ibv_send_wr request_of(const struct side *side, enum ibv_wr_opcode opcode
 {
     struct ibv_send_wr wr = {.wr_id = opcode,
                              .sg_list = sge,
-                             .num_sge = sge != NULL,
+                             .num_sge = sge != nullptr,
                              .opcode = opcode,
                              .send_flags = IBV_SEND_SIGNALED};
 
@@ -262,7 +262,7 @@ static int poll_for(const struct side *side, int timeout_ms, struct ibv_wc *wc)
 
 struct ibv_wc next_completion(const struct side *side)
 {
-    struct ibv_wc wc = {0};
+    struct ibv_wc wc = {};
 
     assert_int_equal(poll_for(side, PATIENCE_MS, &wc), 1);
     return wc;
@@ -278,7 +278,7 @@ struct ibv_wc expect_completion(const struct side *side, enum ibv_wc_status stat
 
 void expect_no_completion(const struct side *side)
 {
-    assert_int_equal(poll_for(side, QUIET_MS, &(struct ibv_wc){0}), 0);
+    assert_int_equal(poll_for(side, QUIET_MS, &(struct ibv_wc){}), 0);
 }
 
 bool is_readable(int fd, int timeout_ms)
@@ -301,7 +301,7 @@ enum ibv_qp_state state_of(const struct side *side)
 {
     struct ibv_qp_attr attr;
 
-    assert_int_equal(ibv_query_qp(side->qp, &attr, IBV_QP_STATE, &(struct ibv_qp_init_attr){0}), 0);
+    assert_int_equal(ibv_query_qp(side->qp, &attr, IBV_QP_STATE, &(struct ibv_qp_init_attr){}), 0);
     return attr.qp_state;
 }
 

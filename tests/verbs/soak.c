@@ -112,7 +112,7 @@ static void restart(unsigned index)
 {
     hub.qp = guests[index].qp;
     set_state(&hub, IBV_QPS_ERR);
-    for (struct ibv_async_event event = {0}; event.event_type != IBV_EVENT_QP_LAST_WQE_REACHED;
+    for (struct ibv_async_event event = {}; event.event_type != IBV_EVENT_QP_LAST_WQE_REACHED;
          ibv_ack_async_event(&event))
         assert_int_equal(ibv_get_async_event(hub.context, &event), 0);
     check_arrivals();
@@ -172,7 +172,7 @@ int main(int argc, char **argv)
         fputs("usage: soak SECONDS KILLS\n", stderr);
         return 2;
     }
-    duration_s = strtod(argv[1], NULL);
-    kills_wanted = strtoul(argv[2], NULL, 10);
-    return cmocka_run_group_tests(soak, NULL, NULL);
+    duration_s = strtod(argv[1], nullptr);
+    kills_wanted = strtoul(argv[2], nullptr, 10);
+    return cmocka_run_group_tests(soak, nullptr, nullptr);
 }

@@ -113,7 +113,7 @@ static void draining_finishes_what_has_begun_and_holds_the_rest(void **state)
     post_plain(&rig->a, IBV_WR_SEND, 8);
     /* By then the request has met its first RNR NAK. */
     for (struct ibv_qp_attr attr = rig->a.attr; attr.sq_psn == rig->a.attr.sq_psn;)
-        assert_int_equal(ibv_query_qp(rig->a.qp, &attr, IBV_QP_SQ_PSN, &(struct ibv_qp_init_attr){0}), 0);
+        assert_int_equal(ibv_query_qp(rig->a.qp, &attr, IBV_QP_SQ_PSN, &(struct ibv_qp_init_attr){}), 0);
     assert_int_equal(ibv_modify_qp(rig->a.qp, &drain, IBV_QP_STATE | IBV_QP_EN_SQD_ASYNC_NOTIFY), 0);
     post_plain(&rig->a, IBV_WR_RDMA_WRITE, 8);
     assert_false(is_readable(rig->a.context->async_fd, 0));
@@ -172,5 +172,5 @@ int run_state_tests(void)
         RIG_TEST(a_dead_path_migrates_both_ends_to_the_alternate),
     };
 
-    return cmocka_run_group_tests(states, NULL, NULL);
+    return cmocka_run_group_tests(states, nullptr, nullptr);
 }

@@ -305,7 +305,7 @@ static void the_extended_interfaces_post_and_poll(void **state)
         assert_int_equal(ibv_wr_complete(qp), 0);
         expect_completion(&rig->a, IBV_WC_SUCCESS);
 
-        assert_int_equal(ibv_start_poll(cq, &(struct ibv_poll_cq_attr){0}), 0);
+        assert_int_equal(ibv_start_poll(cq, &(struct ibv_poll_cq_attr){}), 0);
         assert_int_equal(cq->wr_id, 1);
         assert_int_equal(ibv_wc_read_byte_len(cq), 40);
         assert_int_equal(ibv_next_poll(cq), 0);
@@ -383,5 +383,5 @@ int run_transfer_tests(void)
         RIG_TEST(a_mixed_stream_arrives_once_and_in_order),
     };
 
-    return cmocka_run_group_tests(transfers, NULL, NULL);
+    return cmocka_run_group_tests(transfers, nullptr, nullptr);
 }

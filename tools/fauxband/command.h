@@ -12,7 +12,7 @@ enum {
 };
 
 /* Writes "fauxband: ..." as one line on standard error. */
-void say(const char *format, ...) G_GNUC_PRINTF(1, 2);
+[[gnu::format(printf, 1, 2)]] void say(const char *format, ...);
 void say_lines(const char *text);
 /* Likewise on standard output, each line behind `prefix`. */
 void show_lines(const char *prefix, const char *text);
@@ -30,7 +30,7 @@ char *shell_word(const char *word);
 char *invocation(void);
 
 struct syntax {
-    const GOptionEntry *options; /* The subcommand's own, or NULL. */
+    const GOptionEntry *options; /* The subcommand's own, or nullptr. */
     struct run_plan *plan;       /* If set, the options that describe a run are taken too. */
     char **fabric_name;          /* If set, --name is taken. */
     bool command_follows;        /* Options end at the first operand. */

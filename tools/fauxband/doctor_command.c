@@ -26,7 +26,7 @@ enum {
     ENOUGH_MEMORY_MIB = 1024,
 };
 
-/* Returns NULL, or what is amiss, which the caller frees. */
+/* Returns nullptr, or what is amiss, which the caller frees. */
 typedef char *check_function(void);
 
 /* The provider can be judged only by what a guest sees. Fauxband itself does not link libibverbs. */
@@ -37,9 +37,9 @@ static int probe_as_guest(void)
     if (!verbs)
         return refuse("%s", dlerror());
 
-    __typeof__(ibv_get_device_list) *list_devices = dlsym(verbs, "ibv_get_device_list");
-    __typeof__(ibv_open_device) *open_device = dlsym(verbs, "ibv_open_device");
-    struct ibv_device **devices = list_devices(NULL);
+    typeof(ibv_get_device_list) *list_devices = dlsym(verbs, "ibv_get_device_list");
+    typeof(ibv_open_device) *open_device = dlsym(verbs, "ibv_open_device");
+    struct ibv_device **devices = list_devices(nullptr);
 
     if (!devices || !devices[0])
         return refuse("libibverbs has no rxe provider, so it lists no adapter");
@@ -51,29 +51,29 @@ static int probe_as_guest(void)
 /* Returns what the run said first, if it failed. A replay file goes with its folder. */
 static char *try_run(const char *seed_option, const char *program, const char *argument)
 {
-    g_autoptr(GError) error = NULL;
-    g_autofree char *self = g_file_read_link("/proc/self/exe", NULL), *printed = NULL;
-    g_autofree char *folder = g_dir_make_tmp(NULL, &error);
-    const char *argv[] = {self, "run",   "--timeout=60s", seed_option ? seed_option : "--quiet",
-                          "--", program, argument,        PROBE_OPTION,
-                          NULL};
+    g_autoptr(GError) error = nullptr;
+    g_autofree char *self = g_file_read_link("/proc/self/exe", nullptr), *printed = nullptr;
+    g_autofree char *folder = g_dir_make_tmp(nullptr, &error);
+    const char *argv[] = {self,   "run",   "--timeout=60s", seed_option ? seed_option : "--quiet",
+                          "--",   program, argument,        PROBE_OPTION,
+                          nullptr};
     int status = 0;
 
     if (!folder)
         return g_strdup(error->message);
-    g_spawn_sync(folder, (char **)argv, NULL, G_SPAWN_STDOUT_TO_DEV_NULL, NULL, NULL, NULL, &printed, &status,
-                 &error);
+    g_spawn_sync(folder, (char **)argv, nullptr, G_SPAWN_STDOUT_TO_DEV_NULL, nullptr, nullptr, nullptr,
+                 &printed, &status, &error);
 
-    g_autoptr(GDir) listing = g_dir_open(folder, 0, NULL);
+    g_autoptr(GDir) listing = g_dir_open(folder, 0, nullptr);
     for (const char *name; listing && (name = g_dir_read_name(listing));) {
-        g_autofree char *path = g_build_filename(folder, name, NULL);
+        g_autofree char *path = g_build_filename(folder, name, nullptr);
         unlink(path);
     }
     rmdir(folder);
     if (error)
         return g_strdup(error->message);
     if (!status)
-        return NULL;
+        return nullptr;
 
     const char *own = strstr(printed, "fauxband: ");
     const char *line = own ? own + strlen("fauxband: ") : printed;
@@ -91,16 +91,16 @@ static uint64_t limit_of(int resource, bool hard)
 /* UINT64_MAX if the file is missing, or says "max". */
 static uint64_t number_in(const char *path)
 {
-    g_autofree char *text = NULL;
+    g_autofree char *text = nullptr;
 
-    return g_file_get_contents(path, &text, NULL, NULL) && g_ascii_isdigit(*text)
-               ? g_ascii_strtoull(text, NULL, 10)
+    return g_file_get_contents(path, &text, nullptr, nullptr) && g_ascii_isdigit(*text)
+               ? g_ascii_strtoull(text, nullptr, 10)
                : UINT64_MAX;
 }
 
 static char *shortfall(uint64_t found, uint64_t enough, const char *unit)
 {
-    return found < enough ? g_strdup_printf("only %" G_GUINT64_FORMAT " %s", found, unit) : NULL;
+    return found < enough ? g_strdup_printf("only %" G_GUINT64_FORMAT " %s", found, unit) : nullptr;
 }
 
 static char *check_address_space(void)
@@ -111,17 +111,17 @@ static char *check_address_space(void)
 
 static char *check_run(void)
 {
-    return try_run(NULL, "true", NULL);
+    return try_run(nullptr, "true", nullptr);
 }
 
 static char *check_provider(void)
 {
-    return try_run(NULL, "fauxband", "doctor");
+    return try_run(nullptr, "fauxband", "doctor");
 }
 
 static char *check_seeded(void)
 {
-    return try_run("--seed=1", "true", NULL);
+    return try_run("--seed=1", "true", nullptr);
 }
 
 static char *check_ptrace(void)
@@ -139,10 +139,10 @@ static char *check_ptrace(void)
     }
     int error = process_vm_writev(child, &one, 1, &one, 1, 0) == 1 ? 0 : errno;
     kill(child, SIGKILL);
-    waitpid(child, NULL, 0);
+    waitpid(child, nullptr, 0);
     return error ? g_strdup_printf("process_vm_writev is refused (%s), so large messages are slower",
                                    g_strerror(error))
-                 : NULL;
+                 : nullptr;
 }
 
 static char *check_files(void)
@@ -176,7 +176,7 @@ static char *check_processors(void)
     cpu_set_t allowed;
 
     return sched_getaffinity(0, sizeof(allowed), &allowed)
-               ? NULL
+               ? nullptr
                : shortfall((uint64_t)CPU_COUNT(&allowed), 2, "may be used, so programs that poll are slow");
 }
 
@@ -206,8 +206,8 @@ int doctor_main(int argc, char **argv)
 {
     gboolean as_guest = false;
     const GOptionEntry options[] = {{&PROBE_OPTION[2], 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_NONE, &as_guest},
-                                    {NULL}};
-    GError *error = NULL;
+                                    {nullptr}};
+    GError *error = nullptr;
     int status = 0;
 
     if (!parse_arguments(&argc, &argv, &(struct syntax){options}, &error))
@@ -220,7 +220,7 @@ int doctor_main(int argc, char **argv)
     bool runs_work = true;
     for (const struct check *check = checks; check < checks + G_N_ELEMENTS(checks); check++) {
         bool skipped = check->needs_runs && !runs_work;
-        g_autofree char *miss = skipped ? NULL : check->function();
+        g_autofree char *miss = skipped ? nullptr : check->function();
 
         if (!miss) {
             printf("%-9s%s\n", skipped ? "skipped" : "ok", check->name);

@@ -18,7 +18,7 @@ enum {
 static bool parse_count(const char *option, const char *text, uint64_t least, uint64_t most, uint64_t *count,
                         GError **error)
 {
-    return !text || g_ascii_string_to_unsigned(text, 10, least, most, count, NULL) ||
+    return !text || g_ascii_string_to_unsigned(text, 10, least, most, count, nullptr) ||
            input_error(error, "--%s: '%s' is not a number from %" G_GUINT64_FORMAT " to %" G_GUINT64_FORMAT,
                        option, text, least, most);
 }
@@ -28,8 +28,9 @@ static bool parse_shard(const char *text, struct search_options *options, GError
 {
     g_auto(GStrv) parts = g_strsplit(text ? text : "0/1", "/", 2);
 
-    if (g_strv_length(parts) != 2 || !parse_count("shard", parts[1], 1, UINT32_MAX, &options->shards, NULL) ||
-        !parse_count("shard", parts[0], 0, options->shards, &options->shard, NULL))
+    if (g_strv_length(parts) != 2 ||
+        !parse_count("shard", parts[1], 1, UINT32_MAX, &options->shards, nullptr) ||
+        !parse_count("shard", parts[0], 0, options->shards, &options->shard, nullptr))
         return input_error(error, "--shard: '%s' is not I/N with I up to N, such as 2/8", text);
     options->shard %= options->shards;
     return true;
@@ -44,7 +45,7 @@ static bool is_pipe(const char *path)
 
 static bool complete_plan(struct run_plan *plan, struct search_options *options, GError **error)
 {
-    const char *name = plan_find_setting(plan, (const char *[]){"pcap", "report", "replay-file", NULL});
+    const char *name = plan_find_setting(plan, (const char *[]){"pcap", "report", "replay-file", nullptr});
     const char *piped = plan_find_input(plan, is_pipe);
 
     if (piped)
@@ -63,7 +64,7 @@ static bool complete_plan(struct run_plan *plan, struct search_options *options,
 /* The command line's options are added to the scenario's. */
 static int explore_scenario(const char *path, const struct run_plan *given, struct search_options *options)
 {
-    GError *error = NULL;
+    GError *error = nullptr;
     struct scenario *scenario = scenario_load(path, &error);
 
     for (unsigned i = 0; !error && i < given->settings->len; i++) {
@@ -80,7 +81,7 @@ static int explore_scenario(const char *path, const struct run_plan *given, stru
 
 static int explore_commands(int count, char **words, struct run_plan *plan, struct search_options *options)
 {
-    GError *error = NULL;
+    GError *error = nullptr;
 
     if (!plan_parse_commands(plan, count, words, &error) || !complete_plan(plan, options, &error))
         return refuse_error(error);
@@ -90,11 +91,11 @@ static int explore_commands(int count, char **words, struct run_plan *plan, stru
 int explore_main(int argc, char **argv)
 {
     g_autoptr(run_plan) plan = plan_new();
-    g_autofree char *seeds = NULL, *out = NULL, *shard = NULL, *jobs = NULL;
+    g_autofree char *seeds = nullptr, *out = nullptr, *shard = nullptr, *jobs = nullptr;
     gboolean fatal = false, fail_calls = false;
     struct search_options search = {.seeds = DEFAULT_SEEDS};
     uint64_t job_count = 0;
-    GError *error = NULL;
+    GError *error = nullptr;
     const GOptionEntry options[] = {
         {"seeds", 0, 0, G_OPTION_ARG_STRING, &seeds, "How many seeds to try, from 1 or from --seed (100)",
          "N"},
@@ -104,7 +105,7 @@ int explore_main(int argc, char **argv)
         {"fatal", 0, 0, G_OPTION_ARG_NONE, &fatal,
          "Also draw faults after which only a hang or crash counts"},
         {"fail-calls", 0, 0, G_OPTION_ARG_NONE, &fail_calls, "Also fail each set-up call in turn"},
-        {NULL},
+        {nullptr},
     };
 
     bool has_commands = g_strv_contains((const char *const *)argv, "--");

@@ -32,10 +32,10 @@ static const struct subcommand {
      "on node1 ibv_devinfo"},
     {"ssh", ssh_main, "HOST [COMMAND...]", "The same through a shell, as ssh would",
      "ssh node1 'ibstat | grep State'"},
-    {"up", up_main, NULL, "Start a fabric that stays", "up --topology fat-tree:16"},
-    {"down", down_main, NULL, "Stop it, and all that runs on it", "down"},
-    {"status", status_main, NULL, "Show its hosts, links, faults and traffic", "status"},
-    {"top", top_main, NULL, "Watch its ports, rates, QPs and errors",
+    {"up", up_main, nullptr, "Start a fabric that stays", "up --topology fat-tree:16"},
+    {"down", down_main, nullptr, "Stop it, and all that runs on it", "down"},
+    {"status", status_main, nullptr, "Show its hosts, links, faults and traffic", "status"},
+    {"top", top_main, nullptr, "Watch its ports, rates, QPs and errors",
      "top\n"
      "top --count 1"},
     {"fault", fault_main, "FAULT", "Break it", "fault link-down node1/P1 for 5s"},
@@ -47,7 +47,7 @@ static const struct subcommand {
      "traffic --topology fat-tree:16 --pattern incast --bytes 1M"},
     {"test", test_main, "SCENARIO...", "Run scenarios, or folders of them, and check what they expect",
      "test --junit results.xml scenarios"},
-    {"doctor", doctor_main, NULL, "Check this machine, and say how to mend what is missing", "doctor"},
+    {"doctor", doctor_main, nullptr, "Check this machine, and say how to mend what is missing", "doctor"},
 };
 
 static const struct subcommand *chosen;
@@ -57,7 +57,7 @@ char *invocation(void)
 {
     g_autofree char *folder = g_get_current_dir();
     g_autofree char *quoted_folder = shell_word(folder);
-    GString *lines = g_string_new(NULL);
+    GString *lines = g_string_new(nullptr);
 
     g_string_printf(lines, "cd %s\n", quoted_folder);
     for (char **word = given_words; *word; word++) {
@@ -107,12 +107,12 @@ static bool check_file_names(const GOptionEntry *options, GError **error)
 bool parse_arguments(int *argc, char ***argv, const struct syntax *syntax, GError **error)
 {
     g_autoptr(GOptionContext) context = g_option_context_new(chosen->operands);
-    g_autofree char *name = g_strconcat("fauxband ", chosen->name, NULL);
+    g_autofree char *name = g_strconcat("fauxband ", chosen->name, nullptr);
     g_autofree char *examples = format_examples(chosen->examples);
-    GOptionGroup *group = g_option_group_new("", "", "", syntax->plan, NULL);
+    GOptionGroup *group = g_option_group_new("", "", "", syntax->plan, nullptr);
     const GOptionEntry name_option[] = {{"name", 0, 0, G_OPTION_ARG_FILENAME, syntax->fabric_name,
                                          "Which fabric (" DEFAULT_FABRIC_NAME ")", "NAME"},
-                                        {NULL}};
+                                        {nullptr}};
 
     g_set_prgname(name);
     g_set_print_handler(print_as_ascii);
@@ -183,7 +183,7 @@ static int obey(int argc, char **argv)
         return dispatch("ssh", argc, argv);
     if (argc < 2)
         return refuse("no subcommand; see fauxband --help");
-    if (g_strv_contains((const char *[]){"--help", "-h", "help", NULL}, argv[1]))
+    if (g_strv_contains((const char *[]){"--help", "-h", "help", nullptr}, argv[1]))
         return print_help();
     if (strcmp(argv[1], "--version") == 0)
         return puts("fauxband " VERSION) < 0;

@@ -25,22 +25,22 @@ static uint32_t find_host(const struct host_table *table, const char *name)
     if (inet_pton(AF_INET, name, &address) == 1 && host_interface_by_address(table, ntohl(address.s_addr)))
         return host_interface_by_address(table, ntohl(address.s_addr))->host;
     if (g_ascii_string_to_unsigned(name + (g_str_has_prefix(name, "0x") ? 2 : 0), 16, 1, G_MAXUINT64, &guid,
-                                   NULL))
+                                   nullptr))
         for (const struct host_interface *interface = host_table_interfaces(table);
              interface < host_table_interfaces(table) + table->interface_count; interface++)
             if (interface->node_guid == guid || interface->port_guid == guid)
                 return interface->host;
     if (strcmp(name, "localhost") == 0 && g_getenv(ENV_HOST))
-        return (uint32_t)g_ascii_strtoull(g_getenv(ENV_HOST), NULL, 10);
+        return (uint32_t)g_ascii_strtoull(g_getenv(ENV_HOST), nullptr, 10);
     return TOPO_NONE;
 }
 
 static int become(const char *fabric_name, const char *host_name, char **argv)
 {
-    GError *error = NULL;
+    GError *error = nullptr;
     g_autofree char *folder = folder_find(fabric_name, &error);
-    g_autofree char *path = folder ? g_build_filename(folder, RUN_HOST_TABLE, NULL) : NULL;
-    g_autoptr(GMappedFile) table = path ? g_mapped_file_new(path, false, &error) : NULL;
+    g_autofree char *path = folder ? g_build_filename(folder, RUN_HOST_TABLE, nullptr) : nullptr;
+    g_autoptr(GMappedFile) table = path ? g_mapped_file_new(path, false, &error) : nullptr;
 
     if (!table)
         return refuse_error(error);
@@ -53,19 +53,19 @@ static int become(const char *fabric_name, const char *host_name, char **argv)
         struct stat status;
 
         g_free(folder);
-        folder = g_file_read_link(link, NULL);
+        folder = g_file_read_link(link, nullptr);
         if (!folder || stat(folder, &status) || status.st_uid != geteuid())
             return refuse("host '%s' is in part %u, which has gone, or is on another machine or in another "
                           "network namespace",
                           host_name, hosts->hosts[host].part);
     }
-    guest_exec(folder, argv, guest_environment(folder, host, NULL), g_getenv(ENV_RUN) != NULL);
+    guest_exec(folder, argv, guest_environment(folder, host, nullptr), g_getenv(ENV_RUN) != nullptr);
 }
 
 int on_main(int argc, char **argv)
 {
-    g_autofree char *name = NULL;
-    GError *error = NULL;
+    g_autofree char *name = nullptr;
+    GError *error = nullptr;
 
     if (!parse_arguments(&argc, &argv, &(struct syntax){.fabric_name = &name, .command_follows = true},
                          &error))
@@ -87,7 +87,7 @@ static char **skip_ssh_options(char **word, bool *no_input)
 
         if (strcmp(*word, "--") == 0)
             return word + 1;
-        *no_input |= memchr(letters, 'n', switches) != NULL;
+        *no_input |= memchr(letters, 'n', switches) != nullptr;
         if (letters[switches] && !letters[switches + 1] && word[1])
             word++;
     }
@@ -96,8 +96,8 @@ static char **skip_ssh_options(char **word, bool *no_input)
 
 int ssh_main(int argc, char **argv)
 {
-    g_autofree char *name = NULL;
-    GError *error = NULL;
+    g_autofree char *name = nullptr;
+    GError *error = nullptr;
     bool no_input = false;
     char **words = argv + 1;
 
@@ -123,5 +123,5 @@ int ssh_main(int argc, char **argv)
     if (!shell || !shell[0] || g_str_has_suffix(shell, "/nologin") || g_str_has_suffix(shell, "/false"))
         shell = "/bin/sh";
     g_autofree char *command = g_strjoinv(" ", words);
-    return become(name, host, (char *[]){(char *)shell, *words ? "-c" : NULL, command, NULL});
+    return become(name, host, (char *[]){(char *)shell, *words ? "-c" : nullptr, command, nullptr});
 }

@@ -59,7 +59,7 @@ char *shell_word(const char *word)
     if (strcmp(shown, word) == 0)
         return g_shell_quote(word);
 
-    g_autofree char *escaped = g_strescape(word, NULL);
+    g_autofree char *escaped = g_strescape(word, nullptr);
     g_autoptr(GString) inside = g_string_new(escaped);
     g_string_replace(inside, "'", "\\'", 0);
     return g_strdup_printf("$'%s'", inside->str);

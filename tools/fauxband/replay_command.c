@@ -26,8 +26,8 @@ static void say_departure(const struct record *record, const struct seeded *seed
 
 static int judge_scenario(const struct run_result *result)
 {
-    g_autoptr(GString) report = g_string_new(NULL);
-    GError *error = NULL;
+    g_autoptr(GString) report = g_string_new(nullptr);
+    GError *error = nullptr;
     struct scenario *scenario = scenario_load(result->plan->seed.scenario, &error);
 
     if (!scenario)
@@ -92,13 +92,13 @@ static bool apply_options(struct run_plan *plan, const struct run_plan *given, c
 int replay_main(int argc, char **argv)
 {
     g_autoptr(run_plan) given = plan_new();
-    g_autoptr(GString) differences = g_string_new(NULL);
-    g_autofree char *stop_at = NULL;
-    GError *error = NULL;
+    g_autoptr(GString) differences = g_string_new(nullptr);
+    g_autofree char *stop_at = nullptr;
+    GError *error = nullptr;
     const GOptionEntry options[] = {
         {"stop-at", 0, 0, G_OPTION_ARG_STRING, &stop_at, "Hold every guest at this virtual time, for gdb",
          "TIME"},
-        {NULL},
+        {nullptr},
     };
 
     if (!parse_arguments(&argc, &argv, &(struct syntax){options, given}, &error))

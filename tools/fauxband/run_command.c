@@ -5,10 +5,10 @@
 int run_main(int argc, char **argv)
 {
     g_autoptr(run_plan) plan = plan_new();
-    GError *error = NULL;
+    GError *error = nullptr;
 
     if (!parse_arguments(&argc, &argv, &(struct syntax){.plan = plan, .command_follows = true}, &error) ||
         !plan_parse_commands(plan, argc, argv, &error))
         return refuse_error(error);
-    return run_execute(plan, NULL);
+    return run_execute(plan, nullptr);
 }

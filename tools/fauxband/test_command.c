@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 struct job {
-    struct test_case *test; /* NULL if it is free. */
+    struct test_case *test; /* nullptr if it is free. */
     pid_t pid;
     int report_fd;
     int64_t start_us;
@@ -60,7 +60,7 @@ static bool add_folder(GArray *cases, const char *folder, GError **error)
         return false;
     for (const char *name; (name = g_dir_read_name(entries));)
         if (name[0] != '.')
-            g_ptr_array_add(paths, g_build_filename(folder, name, NULL));
+            g_ptr_array_add(paths, g_build_filename(folder, name, nullptr));
     g_ptr_array_sort(paths, compare_paths);
     for (unsigned i = 0; i < paths->len; i++) {
         const char *path = paths->pdata[i];
@@ -112,7 +112,7 @@ static bool job_start(struct job *job, struct test_case *test)
 
 static void job_finish(struct job *job, int status)
 {
-    g_autoptr(GMappedFile) file = g_mapped_file_new_from_fd(job->report_fd, false, NULL);
+    g_autoptr(GMappedFile) file = g_mapped_file_new_from_fd(job->report_fd, false, nullptr);
     size_t bytes = file ? g_mapped_file_get_length(file) : 0;
 
     job->test->status = status;
@@ -121,7 +121,7 @@ static void job_finish(struct job *job, int status)
                         : status ? g_strdup_printf("the run ended with status %d", status)
                                  : g_strdup("");
     close(job->report_fd);
-    job->test = NULL;
+    job->test = nullptr;
 }
 
 static bool run_all(struct test_case *cases, unsigned count, unsigned job_count)
@@ -168,15 +168,15 @@ static int conclude(const struct test_case *cases, unsigned count, double second
 
 int test_main(int argc, char **argv)
 {
-    g_autofree char *junit_path = NULL;
+    g_autofree char *junit_path = nullptr;
     int job_count = (int)g_get_num_processors();
     const GOptionEntry options[] = {
         {"junit", 0, 0, G_OPTION_ARG_FILENAME, &junit_path, "Write the results as JUnit XML", "FILE"},
         {"jobs", 0, 0, G_OPTION_ARG_INT, &job_count, "How many to run at once (one for each processor)", "N"},
-        {NULL},
+        {nullptr},
     };
     g_autoptr(GArray) loaded = g_array_new(false, false, sizeof(struct test_case));
-    GError *error = NULL;
+    GError *error = nullptr;
 
     g_array_set_clear_func(loaded, test_case_clear);
     if (!parse_arguments(&argc, &argv, &(struct syntax){options}, &error))
@@ -187,7 +187,7 @@ int test_main(int argc, char **argv)
         return refuse("--junit: %s would be overwritten; name a file for the results", junit_path);
     if (!load_all(loaded, argc, argv, &error))
         return refuse_error(error);
-    FILE *junit = junit_path ? fopen(junit_path, "we") : NULL;
+    FILE *junit = junit_path ? fopen(junit_path, "we") : nullptr;
     if (junit_path && !junit)
         return refuse("cannot write %s: %s", junit_path, g_strerror(errno));
 

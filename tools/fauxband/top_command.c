@@ -34,7 +34,7 @@ static json_t *fetch_sample(const char *folder, GError **error)
 {
     g_autofree char *text = control_call(folder, CONTROL_SAMPLE, "", error);
 
-    return text ? json_loads(text, 0, NULL) : NULL;
+    return text ? json_loads(text, 0, nullptr) : nullptr;
 }
 
 /* Returns whether to go on. */
@@ -54,7 +54,7 @@ static bool await_turn(const struct top *top, int wait_ms)
 static void show(const struct top *top, const json_t *before, const json_t *now)
 {
     g_autoptr(GString) text = g_string_new(top->full_screen ? CLEAR_SCREEN : "");
-    struct winsize size = {0};
+    struct winsize size = {};
 
     ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
     screen_compose(before, now,
@@ -95,7 +95,7 @@ static void watch_on_screen(struct top *top, const struct termios *usual, GError
     sigemptyset(&signals);
     for (const int *number = (int[]){SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGWINCH, 0}; *number; number++)
         sigaddset(&signals, *number);
-    sigprocmask(SIG_BLOCK, &signals, NULL);
+    sigprocmask(SIG_BLOCK, &signals, nullptr);
     top->signals = signalfd(-1, &signals, SFD_CLOEXEC);
     top->full_screen = true;
     keys.c_lflag &= ~(tcflag_t)(ICANON | ECHO);
@@ -112,15 +112,15 @@ static void watch_on_screen(struct top *top, const struct termios *usual, GError
 
 int top_main(int argc, char **argv)
 {
-    g_autofree char *name = NULL, *interval = NULL;
+    g_autofree char *name = nullptr, *interval = nullptr;
     struct top top = {.signals = -1};
     const GOptionEntry options[] = {
         {"interval", 0, 0, G_OPTION_ARG_STRING, &interval, "Between two screens (1s)", "DURATION"},
         {"count", 0, 0, G_OPTION_ARG_INT, &top.count, "Print this many as plain text, and exit", "N"},
-        {NULL},
+        {nullptr},
     };
     uint64_t interval_ns = NS_PER_S;
-    GError *error = NULL;
+    GError *error = nullptr;
     struct termios usual;
 
     if (!parse_arguments(&argc, &argv, &(struct syntax){options, .fabric_name = &name}, &error) ||

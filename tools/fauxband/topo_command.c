@@ -20,21 +20,21 @@ static const struct format *find_format(const char *name)
     for (size_t i = 0; i < G_N_ELEMENTS(formats); i++)
         if (strcmp(name, formats[i].name) == 0)
             return &formats[i];
-    return NULL;
+    return nullptr;
 }
 
 int topo_main(int argc, char **argv)
 {
-    g_autofree char *to = NULL, *rate = NULL, *map = NULL;
+    g_autofree char *to = nullptr, *rate = nullptr, *map = nullptr;
     gboolean json = false;
     const GOptionEntry entries[] = {
         {"to", 0, 0, G_OPTION_ARG_FILENAME, &to, "Write it in this format", FORMAT_NAMES},
-        {"json", 0, 0, G_OPTION_ARG_NONE, &json, "The same as --to json", NULL},
+        {"json", 0, 0, G_OPTION_ARG_NONE, &json, "The same as --to json", nullptr},
         {"rate", 0, 0, G_OPTION_ARG_FILENAME, &rate, "The rate of links that state none (4xEDR)", "RATE"},
         {"node-name-map", 0, 0, G_OPTION_ARG_FILENAME, &map, "Names for the nodes, by GUID", "FILE"},
-        {0},
+        {},
     };
-    GError *error = NULL;
+    GError *error = nullptr;
 
     if (!parse_arguments(&argc, &argv, &(struct syntax){.options = entries}, &error))
         return refuse_error(error);

@@ -42,7 +42,7 @@ static bool start_faults(const struct job *job, struct emu *emu, GError **error)
 {
     /* Nothing runs that these could act on. */
     for (enum fault_kind kind = FAULT_KILL; kind < FAULT_KINDS; kind++)
-        faults_handle(emu->faults, kind, NULL);
+        faults_handle(emu->faults, kind, nullptr);
     faults_start(emu->faults);
     for (unsigned i = 0; i < job->faults->len; i++)
         if (!faults_add(emu->faults, job->faults->pdata[i], error))
@@ -72,7 +72,7 @@ static bool all_completed(const struct pattern *pattern)
 static int apply_load(struct job *job, struct emu *emu)
 {
     struct traffic_report report = {emu, &job->pattern, .each_flow = job->each_flow};
-    g_autoptr(GString) summary = g_string_new(NULL);
+    g_autoptr(GString) summary = g_string_new(nullptr);
 
     report.before = reset_counters(emu);
 
@@ -96,7 +96,7 @@ static int apply_load(struct job *job, struct emu *emu)
 
 static int after_commands(void *context, const struct run_result *result)
 {
-    GError *error = NULL;
+    GError *error = nullptr;
 
     if (result->status)
         return run_report(result);
@@ -120,10 +120,10 @@ static int with_commands(struct job *job)
 
 static int without_commands(struct job *job)
 {
-    GError *error = NULL;
+    GError *error = nullptr;
     struct topology *topology = plan_load_topology(job->plan, &error);
-    struct emu *emu = NULL;
-    struct page *page = NULL;
+    struct emu *emu = nullptr;
+    struct page *page = nullptr;
 
     job->plan->emu.virtual_time = job->plan->emu.fixed_addresses = true;
     if (topology && make_pattern(job, topology, &error))
@@ -150,7 +150,7 @@ static bool read_arguments(struct job *job, int argc, char **argv, GError **erro
         {"qp-timeout", 0, 0, G_OPTION_ARG_INT, &job->qp_timeout, "Retransmit after 4.096 us x 2^N (18)", "N"},
         {"flows", 0, 0, G_OPTION_ARG_NONE, &job->each_flow, "Report each flow as well"},
         {"json", 0, 0, G_OPTION_ARG_NONE, &job->json, "Report in JSON"},
-        {NULL},
+        {nullptr},
     };
     struct run_plan *plan = job->plan;
 
@@ -160,7 +160,7 @@ static bool read_arguments(struct job *job, int argc, char **argv, GError **erro
         return false;
 
     const char *unfit =
-        plan_find_setting(plan, (const char *[]){"trunk", "part", "gateway", "replay-file", NULL});
+        plan_find_setting(plan, (const char *[]){"trunk", "part", "gateway", "replay-file", nullptr});
     if (unfit)
         return input_error(error, "--%s cannot be used with built-in traffic", unfit);
     if (!job->pattern_name)
@@ -190,7 +190,7 @@ int traffic_main(int argc, char **argv)
     g_autoptr(run_plan) plan = plan_new();
     struct job job = {plan, g_ptr_array_new_with_free_func(g_free), .qp_timeout = DEFAULT_QP_TIMEOUT,
                       .out = stdout};
-    GError *error = NULL;
+    GError *error = nullptr;
     int status;
 
     if (!read_arguments(&job, argc, argv, &error))

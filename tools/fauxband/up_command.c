@@ -54,7 +54,7 @@ static bool names_descriptor(const char *path)
 int up_main(int argc, char **argv)
 {
     g_autoptr(run_plan) plan = plan_new();
-    GError *error = NULL;
+    GError *error = nullptr;
     int ready[2], status = 0;
 
     if (!parse_arguments(&argc, &argv, &(struct syntax){.plan = plan, .fabric_name = &plan->name}, &error))
@@ -74,7 +74,7 @@ int up_main(int argc, char **argv)
     if (front == 0)
         return stay(plan, ready[1]);
     close(ready[1]);
-    if (read(ready[0], &(char){0}, 1) != 1)
+    if (read(ready[0], &(char){}, 1) != 1)
         return waitpid(front, &status, 0) == front && WIFEXITED(status) &&
                        WEXITSTATUS(status) == STATUS_BAD_INPUT
                    ? STATUS_BAD_INPUT
@@ -99,8 +99,8 @@ static int await_end(int lock, int complaints)
 
 static int ask(int argc, char **argv, enum control_op op)
 {
-    g_autofree char *name = NULL;
-    GError *error = NULL;
+    g_autofree char *name = nullptr;
+    GError *error = nullptr;
 
     if (!parse_arguments(&argc, &argv, &(struct syntax){.fabric_name = &name}, &error))
         return refuse_error(error);
@@ -112,7 +112,7 @@ static int ask(int argc, char **argv, enum control_op op)
     g_autofree char *folder = folder_find(name, &error);
     if (!folder)
         return refuse_error(error);
-    argv[argc] = NULL;
+    argv[argc] = nullptr;
     g_autofree char *words = g_strjoinv(" ", argv);
     int lock = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     int complaints =

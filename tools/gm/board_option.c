@@ -19,14 +19,14 @@ int parse_options(int argc, char **argv, const char *summary, const GOptionEntry
 {
     int board = G_MININT;
     const GOptionEntry common[] = {{"board", 'B', 0, G_OPTION_ARG_INT, &board, "Which board, from 0", "N"},
-                                   {NULL}};
-    g_autoptr(GOptionContext) context = g_option_context_new(NULL);
-    g_autoptr(GError) error = NULL;
+                                   {nullptr}};
+    g_autoptr(GOptionContext) context = g_option_context_new(nullptr);
+    g_autoptr(GError) error = nullptr;
 
     g_option_context_set_summary(context, summary);
-    g_option_context_add_main_entries(context, common, NULL);
+    g_option_context_add_main_entries(context, common, nullptr);
     if (entries)
-        g_option_context_add_main_entries(context, entries, NULL);
+        g_option_context_add_main_entries(context, entries, nullptr);
     if (!g_option_context_parse(context, &argc, &argv, &error))
         usage_error("%s", g_str_to_ascii(error->message, "C"));
     if (argc > 1)

@@ -7,4 +7,4 @@
 int parse_options(int argc, char **argv, const char *summary, const GOptionEntry *entries);
 
 /* Prints one line and exits with status 2. */
-void usage_error(const char *format, ...) G_GNUC_PRINTF(1, 2) G_GNUC_NORETURN;
+[[noreturn, gnu::format(printf, 1, 2)]] void usage_error(const char *format, ...);

@@ -2,7 +2,6 @@
 #include "tools/gm/board_option.h"
 
 #include <gm.h>
-#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -141,7 +140,7 @@ static void send_order(unsigned order_size)
     *order = (struct order){gm_hton_u32(order_size), gm_hton_u32((gm_u32_t)options.max_length),
                             gm_hton_u32(window), gm_hton_u8(echo), gm_hton_u8(verify)};
     gm_send_to_peer_with_callback(port, order, ORDER_SIZE, sizeof(*order), GM_HIGH_PRIORITY, peer, on_sent,
-                                  NULL);
+                                  nullptr);
     while (completed == posted)
         handle_event();
     completed--;
@@ -163,7 +162,7 @@ static double exchange(uint8_t **buffers, size_t length, unsigned count)
         for (size_t i = 0; verify && i < length; i++)
             buffer[i] = pattern(posted, i);
         posted++;
-        gm_send_to_peer_with_callback(port, buffer, size, length, GM_LOW_PRIORITY, peer, on_sent, NULL);
+        gm_send_to_peer_with_callback(port, buffer, size, length, GM_LOW_PRIORITY, peer, on_sent, nullptr);
     }
     return (double)MAX(gm_ticks(port) - began, 1) / 2;
 }
@@ -241,7 +240,7 @@ int main(int argc, char **argv)
         {"bandwidth", 'b', 0, G_OPTION_ARG_NONE, &options.bandwidth, "Stream, and print the bandwidth"},
         {"both-ways", 0, 0, G_OPTION_ARG_NONE, &options.both_ways, "Stream both ways, and print the sum"},
         {"verify", 'v', 0, G_OPTION_ARG_NONE, &options.verify, "Check every byte"},
-        {NULL},
+        {nullptr},
     };
     int board = parse_options(
         argc, argv, "Measures one-way latency, or bandwidth. With no --remote-host it sends to itself.",

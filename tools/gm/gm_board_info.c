@@ -71,8 +71,8 @@ static void print_routes(const struct mapper *mapper)
 
 int main(int argc, char **argv)
 {
-    int only = parse_options(argc, argv,
-                             "Maps the network, and prints each board's identity, ports and routes.", NULL);
+    int only = parse_options(
+        argc, argv, "Maps the network, and prints each board's identity, ports and routes.", nullptr);
     bool failed = false;
 
     printf("GM build ID is \"2.0.16 Fauxband " VERSION "\"\n");

@@ -4,8 +4,8 @@
 
 int main(int argc, char **argv)
 {
-    int unit =
-        parse_options(argc, argv, "Prints a board's counters, which run from when its MCP was loaded.", NULL);
+    int unit = parse_options(argc, argv, "Prints a board's counters, which run from when its MCP was loaded.",
+                             nullptr);
     struct gm_inspection board;
     gm_status_t status = _gm_inspect((unsigned)MAX(unit, 0), false, &board);
 

@@ -56,8 +56,9 @@ bool watch_counters(struct check *check, struct discovery *discovery, const stru
                     uint64_t duration_ns, GError **error);
 
 /* report.c. A finding stays the check's. */
-json_t *add_finding(struct check *check, const char *kind, const char *format, ...) G_GNUC_PRINTF(3, 4);
-void add_detail(json_t *finding, const char *format, ...) G_GNUC_PRINTF(2, 3);
+[[gnu::format(printf, 3, 4)]] json_t *add_finding(struct check *check, const char *kind, const char *format,
+                                                  ...);
+[[gnu::format(printf, 2, 3)]] void add_detail(json_t *finding, const char *format, ...);
 /* "Error with cable from A to B", for a planned cable. */
 json_t *add_cable_finding(struct check *check, const char *kind, uint32_t port);
 /* The end that a planned cable is named from: a switch's, if it has one. */

@@ -95,7 +95,7 @@ static void describe_found(struct comparison *comparison, json_t *finding, uint3
         return;
     uint32_t peer = check->found->ports[found].peer;
     g_autofree char *name = found_port_name(check, found);
-    g_autofree char *other = peer == TOPO_NONE ? NULL : found_port_name(check, peer);
+    g_autofree char *other = peer == TOPO_NONE ? nullptr : found_port_name(check, peer);
     explain(comparison, found);
     if (!other)
         add_detail(finding, "%s %s", name, describe_trouble(check->discovery->troubles[found]));
@@ -179,16 +179,16 @@ static char *missing_part(const struct check *check, const struct topo_node *chi
     *kind = system_is_left && !board_is_left && chip->board ? "board" : "switch";
     return !system_is_left                 ? g_strdup(chip->system)
            : board_is_left || !chip->board ? g_strdup(chip->name)
-                                           : g_strconcat(chip->system, "/", chip->board, NULL);
+                                           : g_strconcat(chip->system, "/", chip->board, nullptr);
 }
 
 /* `edge` has the missing switches' ports that face something that we saw. Returns the last finding. */
 static json_t *report_missing_parts(struct comparison *comparison, const GArray *edge, unsigned *chips)
 {
     struct check *check = comparison->check;
-    g_autoptr(GHashTable) findings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    json_t *finding = NULL;
-    const struct topo_node *chip = NULL;
+    g_autoptr(GHashTable) findings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, nullptr);
+    json_t *finding = nullptr;
+    const struct topo_node *chip = nullptr;
 
     for (unsigned i = 0; i < edge->len; i++) {
         const struct topo_port *port = &check->plan->ports[g_array_index(edge, uint32_t, i)];
@@ -200,7 +200,7 @@ static json_t *report_missing_parts(struct comparison *comparison, const GArray 
 
             ++*chips;
             if (!(finding = g_hash_table_lookup(findings, name))) {
-                g_autofree char *label = g_strconcat("missing-", kind, NULL);
+                g_autofree char *label = g_strconcat("missing-", kind, nullptr);
                 finding = add_finding(check, label, "Missing %s %s", kind, name);
                 json_object_set_new(finding, "name", json_string(name));
             }
@@ -296,8 +296,8 @@ static bool is_as_planned(const struct check *check, uint32_t port)
 
 static struct link_rate commonest_unstated_rate(const struct check *check)
 {
-    unsigned counts[MAX_LANES + 1][SPEED_COUNT] = {{0}}, most = 0;
-    struct link_rate commonest = {0};
+    unsigned counts[MAX_LANES + 1][SPEED_COUNT] = {{}}, most = 0;
+    struct link_rate commonest = {};
 
     for (uint32_t port = 0; port < check->plan->port_count; port++) {
         struct link_rate planned = check->plan->ports[port].rate;

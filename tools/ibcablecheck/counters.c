@@ -44,7 +44,8 @@ static struct sample *sample_ports(const struct discovery *discovery, struct mad
         const struct topo_port *port = &found->ports[index];
         const struct topo_node *node = &found->nodes[port->node];
         uint16_t lid = node->kind == TOPO_SWITCH ? found->ports[node->first_port].lid : port->lid;
-        struct madlayer_mad *mad = port->peer != TOPO_NONE && lid ? madlayer_get_mad(binding, 0, lid) : NULL;
+        struct madlayer_mad *mad =
+            port->peer != TOPO_NONE && lid ? madlayer_get_mad(binding, 0, lid) : nullptr;
 
         if (!mad)
             continue;
@@ -116,7 +117,7 @@ bool watch_counters(struct check *check, struct discovery *discovery, const stru
     madlayer_unbind(binding);
     for (uint32_t index = 0; index < check->found->port_count; index++) {
         uint32_t peer = check->found->ports[index].peer;
-        json_t *finding = NULL;
+        json_t *finding = nullptr;
 
         if (!topology_starts_cable(check->found, index))
             continue;

@@ -34,7 +34,7 @@ union question {
     };
     void *context;
 };
-_Static_assert(sizeof(union question) == sizeof(void *), "a question is one word");
+static_assert(sizeof(union question) == sizeof(void *), "a question is one word");
 
 struct route {
     uint8_t hops, path[UMAD_SMP_MAX_HOPS];
@@ -170,7 +170,7 @@ static uint32_t meet_node(struct walk *walk, const struct route *route, const ib
 {
     void *key = GSIZE_TO_POINTER(be64toh(info->node_guid)), *known;
 
-    if (g_hash_table_lookup_extended(walk->node_by_guid, key, NULL, &known))
+    if (g_hash_table_lookup_extended(walk->node_by_guid, key, nullptr, &known))
         return GPOINTER_TO_UINT(known);
     uint32_t index = builder_add_node(&walk->builder, kind_of(info), "");
     if (index == TOPO_NONE || !builder_declare_ports(&walk->builder, index, info->num_ports))
@@ -201,7 +201,7 @@ static bool is_free_for(const struct walk *walk, struct port_ref port, struct po
 static void on_neighbour(struct walk *walk, union question question, const ib_node_info_t *info)
 {
     bool is_own = question.node == TOPO_NONE;
-    struct route route = is_own ? (struct route){0} : route_through(walk, question);
+    struct route route = is_own ? (struct route){} : route_through(walk, question);
     struct port_ref near = {question.node, question.port};
     struct port_ref far = {meet_node(walk, &route, info), ib_node_info_get_local_port_num(info)};
 
@@ -301,14 +301,14 @@ void discovery_add_options(GOptionContext *context, struct discovery_options *op
         {"timeout", 't', 0, G_OPTION_ARG_INT, &options->timeout_ms, "For each try of a request (200)", "MS"},
         {"retries", 0, 0, G_OPTION_ARG_INT, &options->retries, "Further tries (3)", "N"},
         {"outstanding", 'o', 0, G_OPTION_ARG_INT, &options->outstanding, "Requests in flight (8)", "N"},
-        {NULL}};
+        {nullptr}};
 
-    g_option_context_add_main_entries(context, entries, NULL);
+    g_option_context_add_main_entries(context, entries, nullptr);
 }
 
 bool discovery_open(struct discovery *discovery, const struct discovery_options *options, GError **error)
 {
-    *discovery = (struct discovery){0};
+    *discovery = (struct discovery){};
     if (options->timeout_ms < 1 || options->retries < 0 || options->port < 0)
         return input_error(error, "--timeout must be above 0, and --retries and --port not below it");
     if (options->outstanding < 1 || options->outstanding > MAX_OUTSTANDING)
@@ -332,7 +332,7 @@ struct madlayer_binding *discovery_bind(struct discovery *discovery, const struc
     int result = madlayer_bind(discovery->mads, &info, &binding);
     if (result)
         (void)input_error(error, "cannot register for management datagrams: %s", strerror(-result));
-    return result ? NULL : binding;
+    return result ? nullptr : binding;
 }
 
 bool discovery_walk(struct discovery *discovery, const struct discovery_options *options, GError **error)
@@ -350,11 +350,11 @@ bool discovery_walk(struct discovery *discovery, const struct discovery_options 
                                   error);
     if (!walk.binding)
         return false;
-    walk.node_by_guid = g_hash_table_new(NULL, NULL);
+    walk.node_by_guid = g_hash_table_new(nullptr, nullptr);
     walk.routes = g_array_new(false, false, sizeof(struct route));
     g_autoptr(GArray) troubles = walk.troubles = g_array_new(false, false, sizeof(struct trouble));
     builder_init(&walk.builder, &source);
-    ask(&walk, &(struct route){0}, (union question){{TOPO_NONE, 0, STEP_NEIGHBOUR}});
+    ask(&walk, &(struct route){}, (union question){{TOPO_NONE, 0, STEP_NEIGHBOUR}});
     int result = madlayer_drain(discovery->mads);
     madlayer_unbind(walk.binding);
     g_hash_table_unref(walk.node_by_guid);
@@ -363,7 +363,7 @@ bool discovery_walk(struct discovery *discovery, const struct discovery_options 
         (void)builder_fail_at(&walk.builder, 0, "our own adapter does not answer: %s",
                               strerror(result ? -result : -walk.first_error));
 
-    const struct topology *found = discovery->topology = builder_finish(&walk.builder, NULL, error);
+    const struct topology *found = discovery->topology = builder_finish(&walk.builder, nullptr, error);
     if (!found)
         return false;
     discovery->local_port = found->nodes[0].first_port + walk.local_port;

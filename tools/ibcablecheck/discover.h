@@ -6,16 +6,13 @@
 #include <madlayer.h>
 
 struct discovery_options {
-    char *adapter; /* Or NULL. */
+    char *adapter; /* Or nullptr. */
     int port;      /* Or 0. */
     int timeout_ms, retries, outstanding;
     bool with_lids;
 };
 
-#define DISCOVERY_DEFAULTS                                                                                   \
-    {                                                                                                        \
-        .timeout_ms = 200, .retries = 3, .outstanding = 8                                                    \
-    }
+#define DISCOVERY_DEFAULTS {.timeout_ms = 200, .retries = 3, .outstanding = 8}
 
 /* Why a port with a link has no cable in the topology. */
 enum port_trouble {

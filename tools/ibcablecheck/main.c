@@ -24,24 +24,24 @@ static bool read_arguments(struct request *request, int argc, char **argv, GErro
 {
     g_autoptr(GOptionContext) context = g_option_context_new("PLAN");
     const GOptionEntry entries[] = {
-        {"json", 0, 0, G_OPTION_ARG_NONE, &request->as_json, "Report in JSON", NULL},
+        {"json", 0, 0, G_OPTION_ARG_NONE, &request->as_json, "Report in JSON", nullptr},
         {"system", 's', 0, G_OPTION_ARG_STRING, &request->system, "The plan's name for this adapter", "NAME"},
         {"rate", 0, 0, G_OPTION_ARG_STRING, &request->rate_text,
          "Of cables that the plan gives none; by default the commonest", "4xEDR"},
         {"watch", 'w', 0, G_OPTION_ARG_STRING, &request->watch_text,
          "Also report error counters that rise within this time", "DURATION"},
-        {NULL}};
+        {nullptr}};
 
     g_option_context_set_summary(context,
                                  "Compares the fabric's cables with a plan, such as an IBDM .topo file.");
-    g_option_context_add_main_entries(context, entries, NULL);
+    g_option_context_add_main_entries(context, entries, nullptr);
     discovery_add_options(context, &request->discovery);
     if (!g_option_context_parse(context, &argc, &argv, error))
         return false;
     if (argc != 2)
         return input_error(error, "give one plan; see --help");
     request->plan = argv[1];
-    request->discovery.with_lids = request->watch_text != NULL;
+    request->discovery.with_lids = request->watch_text != nullptr;
     return (!request->rate_text || link_rate_parse(request->rate_text, &request->rate, error)) &&
            (!request->watch_text || duration_parse(request->watch_text, &request->watch_ns, error));
 }
@@ -69,11 +69,11 @@ static bool check_fabric(const struct request *request, struct check *check, str
 
 int main(int argc, char **argv)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     struct request request = {DISCOVERY_DEFAULTS};
-    struct discovery discovery = {0};
+    struct discovery discovery = {};
     struct check check = {.discovery = &discovery, .findings = json_array()};
-    struct topology *plan = NULL;
+    struct topology *plan = nullptr;
 
     if (read_arguments(&request, argc, argv, &error))
         check.plan = plan =

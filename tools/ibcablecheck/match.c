@@ -50,7 +50,7 @@ static bool pair_up(struct check *check, struct pair pair)
 
 static const struct topo_host *host_of(const struct topology *topology, uint32_t node)
 {
-    return topology->nodes[node].host == TOPO_NONE ? NULL : &topology->hosts[topology->nodes[node].host];
+    return topology->nodes[node].host == TOPO_NONE ? nullptr : &topology->hosts[topology->nodes[node].host];
 }
 
 /* A host's adapters are named by their order, which a missing one shifts. */
@@ -151,7 +151,7 @@ static void count_votes(struct ballot *ballot)
 /* If there is a `first` node, all that follows from it comes before the other matched nodes have a say. */
 static void pair_by_position(struct check *check, bool hosts_go_by_name, uint32_t first)
 {
-    g_autoptr(GHashTable) votes = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) votes = g_hash_table_new(nullptr, nullptr);
     struct ballot ballot = {check, hosts_go_by_name, votes};
 
     if (first != TOPO_NONE) {

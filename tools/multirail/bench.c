@@ -51,7 +51,7 @@ static void send_checked(const struct plan *plan, int rank, uint8_t *data, uint6
 
 static void receive_checked(const struct plan *plan, int rank, uint8_t *data, uint64_t serial)
 {
-    must(multirail_recv(job, rank, TAG_DATA, data, plan->bytes, NULL));
+    must(multirail_recv(job, rank, TAG_DATA, data, plan->bytes, nullptr));
     for (size_t i = 0; plan->verifies && i < plan->bytes; i++) {
         if (data[i] != (uint8_t)(i % 251 + serial)) {
             fprintf(stderr, "multirail-bench: byte %zu of a message from rank %d is wrong\n", i, rank);
@@ -92,13 +92,13 @@ static double stream(const struct plan *plan, int rank, uint8_t *data)
 
     for (uint64_t i = 0; i < plan->iterations + WINDOW; i++) {
         if (i >= WINDOW)
-            must(multirail_wait(job, requests[i % WINDOW], NULL));
+            must(multirail_wait(job, requests[i % WINDOW], nullptr));
         if (i < plan->iterations)
             must(rank ? multirail_isend(job, rank, TAG_DATA, data, plan->bytes, &requests[i % WINDOW])
                       : multirail_irecv(job, rank, TAG_DATA, data, plan->bytes, &requests[i % WINDOW]));
     }
-    must(rank ? multirail_recv(job, rank, TAG_DATA, NULL, 0, NULL)
-              : multirail_send(job, rank, TAG_DATA, NULL, 0, NULL));
+    must(rank ? multirail_recv(job, rank, TAG_DATA, nullptr, 0, nullptr)
+              : multirail_send(job, rank, TAG_DATA, nullptr, 0, nullptr));
     return (seconds_now() - start_s) / (double)plan->iterations;
 }
 
@@ -132,17 +132,17 @@ static void lead(const struct options *options, const GArray *sizes)
             if (!plan.iterations)
                 plan.iterations =
                     CLAMP(DEFAULT_TOTAL_BYTES / (plan.bytes + 1), WINDOW, MAX_DEFAULT_ITERATIONS);
-            must(multirail_send(job, rank, TAG_PLAN, &plan, sizeof(plan), NULL));
+            must(multirail_send(job, rank, TAG_PLAN, &plan, sizeof(plan), nullptr));
             measure(&plan, rank);
         }
-        must(multirail_send(job, rank, TAG_PLAN, &(struct plan){0}, sizeof(struct plan), NULL));
+        must(multirail_send(job, rank, TAG_PLAN, &(struct plan){}, sizeof(struct plan), nullptr));
     }
 }
 
 static void follow(void)
 {
     for (struct plan plan;; measure(&plan, 0)) {
-        must(multirail_recv(job, 0, TAG_PLAN, &plan, sizeof(plan), NULL));
+        must(multirail_recv(job, 0, TAG_PLAN, &plan, sizeof(plan), nullptr));
         if (!plan.iterations)
             return;
     }
@@ -162,7 +162,7 @@ static void print_providers(void)
 
 static bool read_options(struct options *options, GArray *sizes, int argc, char **argv, GError **error)
 {
-    g_autoptr(GOptionContext) context = g_option_context_new(NULL);
+    g_autoptr(GOptionContext) context = g_option_context_new(nullptr);
     const GOptionEntry entries[] = {
         {"rank", 0, 0, G_OPTION_ARG_INT, &options->rank, "This process's; by default the launcher's", "N"},
         {"size", 0, 0, G_OPTION_ARG_INT, &options->size, "How many ranks there are", "N"},
@@ -170,12 +170,13 @@ static bool read_options(struct options *options, GArray *sizes, int argc, char 
         {"sizes", 's', 0, G_OPTION_ARG_STRING, &options->sizes, "Of the messages (" DEFAULT_SIZES ")",
          "LIST"},
         {"iterations", 'n', 0, G_OPTION_ARG_INT, &options->iterations, "For each size", "N"},
-        {"verify", 0, 0, G_OPTION_ARG_NONE, &options->verifies, "Check every byte of the round trips", NULL},
+        {"verify", 0, 0, G_OPTION_ARG_NONE, &options->verifies, "Check every byte of the round trips",
+         nullptr},
         {"verbose", 'v', 0, G_OPTION_ARG_NONE, &options->verbose, "Show each provider's settings and use",
-         NULL},
-        {NULL}};
+         nullptr},
+        {nullptr}};
 
-    g_option_context_add_main_entries(context, entries, NULL);
+    g_option_context_add_main_entries(context, entries, nullptr);
     if (!g_option_context_parse(context, &argc, &argv, error))
         return false;
     if (argc > 1)
@@ -200,7 +201,7 @@ int main(int argc, char **argv)
 {
     static struct options options = {MULTIRAIL_ANY, MULTIRAIL_ANY};
     g_autoptr(GArray) sizes = g_array_new(false, false, sizeof(uint64_t));
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
 
     if (!read_options(&options, sizes, argc, argv, &error) ||
         multirail_init(options.rank, options.size, options.root, &job)) {

@@ -11,7 +11,7 @@ int main(int argc, char **argv)
 {
     char name[MX_MAX_HOSTNAME_LEN];
     uint32_t board = 0, clear = 0;
-    const struct option_rule rules[] = {{'b', &board, 0, UINT32_MAX}, {'c', &clear}, {0}};
+    const struct option_rule rules[] = {{'b', &board, 0, UINT32_MAX}, {'c', &clear}, {}};
     uint64_t nic_id;
 
     parse_options(argc, argv, rules, 1, usage);

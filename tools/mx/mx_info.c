@@ -12,7 +12,7 @@ static uint32_t info_number(uint32_t board, mx_get_info_key_t key)
 {
     uint32_t value = 0;
 
-    mx_get_info(NULL, key, &board, sizeof board, &value, sizeof value);
+    mx_get_info(nullptr, key, &board, sizeof board, &value, sizeof value);
     return value;
 }
 
@@ -20,7 +20,7 @@ static void print_text(uint32_t board, const char *label, mx_get_info_key_t key)
 {
     char text[MX_MAX_STR_LEN] = "";
 
-    mx_get_info(NULL, key, &board, sizeof board, text, sizeof text);
+    mx_get_info(nullptr, key, &board, sizeof board, text, sizeof text);
     printf("        %-16s%s\n", label, text);
 }
 
@@ -90,7 +90,7 @@ static void print_board(uint32_t board, int quiet)
 int main(int argc, char **argv)
 {
     uint32_t only = MX_ANY_NIC, quiet = 0;
-    const struct option_rule rules[] = {{'b', &only, 0, MX_ANY_NIC - 1}, {'q', &quiet}, {0}};
+    const struct option_rule rules[] = {{'b', &only, 0, MX_ANY_NIC - 1}, {'q', &quiet}, {}};
     mx_board_info_t info;
 
     parse_options(argc, argv, rules, 0, usage);

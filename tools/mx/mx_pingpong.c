@@ -3,7 +3,6 @@
 
 #include <arpa/inet.h>
 #include <mx_extensions.h>
-#include <stdbool.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -78,7 +77,7 @@ static void post_send(const struct side *side, uint32_t length, uint32_t round)
     if (side->plan.verify)
         pattern_fill(side->out, length, 2 * round + side->is_sender);
     (side->plan.rendezvous ? mx_issend : mx_isend)(side->endpoint, &(mx_segment_t){side->out, length}, 1,
-                                                   side->peer, MATCH_DATA, NULL, &request);
+                                                   side->peer, MATCH_DATA, nullptr, &request);
 }
 
 static void await(struct side *side, unsigned requests, uint32_t length, uint32_t round)
@@ -138,7 +137,7 @@ static void run(struct side *side)
     if (!side->out || !side->in)
         err(EXIT_FAILURE, "%u bytes", side->plan.end);
     pattern_fill(side->out, side->plan.end, 0);
-    mx_issend(side->endpoint, NULL, 0, side->peer, MATCH_PRESENCE, NULL, &request);
+    mx_issend(side->endpoint, nullptr, 0, side->peer, MATCH_PRESENCE, nullptr, &request);
     side->presence_requests = 2;
     if (side->is_sender)
         printf("Running %u iterations.\n   Length   Latency(us)    Bandwidth(MB/s)\n", side->plan.rounds);
@@ -149,7 +148,7 @@ static void run(struct side *side)
         if (side->is_sender)
             printf("%9" PRIu64 "   %9.3f      %11.3f\n", length, latency_us, (double)length / latency_us);
     }
-    mx_irecv(side->endpoint, NULL, 0, MATCH_PRESENCE, MX_MATCH_MASK_NONE, NULL, &request);
+    mx_irecv(side->endpoint, nullptr, 0, MATCH_PRESENCE, MX_MATCH_MASK_NONE, nullptr, &request);
     for (; side->presence_requests; side->presence_requests--)
         next_completion(side);
     free(side->out);
@@ -172,7 +171,8 @@ static void greet_receiver(struct side *side, char *host, uint32_t remote_id)
     mx_hostname_to_nic_id(host, &nic_id);
     mx_connect(side->endpoint, nic_id, remote_id, KEY, MX_INFINITE, &side->peer);
     swap_plan(&plan);
-    mx_isend(side->endpoint, &(mx_segment_t){&plan, sizeof plan}, 1, side->peer, MATCH_PLAN, NULL, &request);
+    mx_isend(side->endpoint, &(mx_segment_t){&plan, sizeof plan}, 1, side->peer, MATCH_PLAN, nullptr,
+             &request);
     next_completion(side);
 }
 
@@ -185,7 +185,7 @@ static void await_sender(struct side *side)
     uint32_t id, found;
 
     printf("Starting pingpong receiver\n");
-    mx_irecv(side->endpoint, &(mx_segment_t){plan, sizeof *plan}, 1, MATCH_PLAN, MX_MATCH_MASK_NONE, NULL,
+    mx_irecv(side->endpoint, &(mx_segment_t){plan, sizeof *plan}, 1, MATCH_PLAN, MX_MATCH_MASK_NONE, nullptr,
              &request);
     mx_wait(side->endpoint, &request, MX_INFINITE, &status, &found);
     swap_plan(plan);
@@ -210,7 +210,7 @@ int main(int argc, char **argv)
     struct side side = {.plan = {{.end = 128, .step = 1, .rounds = 1000}}};
     union plan *plan = &side.plan;
     uint32_t board = MX_ANY_NIC, id = 1, remote_id = 1;
-    char *host = NULL;
+    char *host = nullptr;
     const struct option_rule rules[] = {
         {'b', &board, 0, UINT32_MAX},
         {'d', .text = &host},
@@ -224,7 +224,7 @@ int main(int argc, char **argv)
         {'V', &plan->verify},
         {'w', &plan->block},
         {'R', &plan->rendezvous},
-        {0},
+        {},
     };
 
     parse_options(argc, argv, rules, 0, usage);
@@ -232,7 +232,7 @@ int main(int argc, char **argv)
     side.is_sender = host;
     setlinebuf(stdout);
     mx_init();
-    mx_open_endpoint(board, id, KEY, NULL, 0, &side.endpoint);
+    mx_open_endpoint(board, id, KEY, nullptr, 0, &side.endpoint);
     if (host)
         greet_receiver(&side, host, remote_id);
     else

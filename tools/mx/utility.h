@@ -24,7 +24,7 @@ struct option_rule {
 };
 
 /* -h is a request, and anything else a mistake. */
-static inline _Noreturn void exit_with_usage(int option, const char *usage)
+[[noreturn]] static inline void exit_with_usage(int option, const char *usage)
 {
     fputs(usage, option == 'h' ? stdout : stderr);
     exit(option == 'h' ? EXIT_SUCCESS : EXIT_USAGE);

@@ -65,8 +65,8 @@ static void lock_folder(const char *catalogue_path)
 static void change(const struct catalogue *catalogue, const char *path, bool add)
 {
     g_autoptr(GString) text = g_string_new("");
-    g_autoptr(GError) error = NULL;
-    g_autofree char *link_target = realpath(catalogue->path, NULL);
+    g_autoptr(GError) error = nullptr;
+    g_autofree char *link_target = realpath(catalogue->path, nullptr);
     bool found = false;
 
     for (size_t i = 0; i < catalogue->count; i++) {
@@ -102,7 +102,7 @@ int main(int argc, char **argv)
     if (option == 'l') {
         list(&catalogue);
     } else {
-        g_autofree char *path = g_canonicalize_filename(optarg, NULL);
+        g_autofree char *path = g_canonicalize_filename(optarg, nullptr);
 
         if (!catalogue.path)
             errx(EXIT_FAILURE, "set HOME or ND_CATALOGUE, to say where the catalogue is");

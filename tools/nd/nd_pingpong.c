@@ -60,10 +60,10 @@ static void post(struct side *side, enum operation operation, uint32_t length)
     ND2_SGE sge = {operation == READ ? session->in : session->out, length, session->token};
 
     session_check(session, operation_names[operation],
-                  operation == SEND ? qp->lpVtbl->Send(qp, NULL, &sge, 1, 0)
+                  operation == SEND ? qp->lpVtbl->Send(qp, nullptr, &sge, 1, 0)
                   : operation == WRITE
-                      ? qp->lpVtbl->Write(qp, NULL, &sge, 1, side->plan.in_address, side->plan.token, 0)
-                      : qp->lpVtbl->Read(qp, NULL, &sge, 1, side->plan.out_address, side->plan.token, 0));
+                      ? qp->lpVtbl->Write(qp, nullptr, &sge, 1, side->plan.in_address, side->plan.token, 0)
+                      : qp->lpVtbl->Read(qp, nullptr, &sge, 1, side->plan.out_address, side->plan.token, 0));
     session->operations++;
 }
 
@@ -215,7 +215,7 @@ static void connect_to(struct side *side, const char *host, uint16_t port)
 {
     struct session *session = &side->session;
     struct addrinfo *found;
-    int error = getaddrinfo(host, NULL, &(struct addrinfo){.ai_family = AF_INET}, &found);
+    int error = getaddrinfo(host, nullptr, &(struct addrinfo){.ai_family = AF_INET}, &found);
 
     if (error)
         errx(EXIT_FAILURE, "%s: %s", host, gai_strerror(error));
@@ -247,7 +247,7 @@ static void serve(struct side *side, uint16_t port, uint32_t largest)
     struct session *session = &side->session;
     char reason[REASON_BYTES] = "";
 
-    session_open(session, NULL);
+    session_open(session, nullptr);
     session->local.sin_port = htons(port);
     session_check(session, "CreateListener",
                   session->adapter->lpVtbl->CreateListener(session->adapter, &IID_IND2Listener, session->file,
@@ -291,7 +291,7 @@ int main(int argc, char **argv)
     struct side side = {.plan = {{.start = 1}}};
     union plan *plan = &side.plan;
     uint32_t port = DEFAULT_PORT, is_server = false;
-    char *host = NULL;
+    char *host = nullptr;
     const struct option_rule rules[] = {
         {'s', &is_server},
         {'c', .text = &host},
@@ -302,7 +302,7 @@ int main(int argc, char **argv)
         {'N', &plan->rounds, 1, INT32_MAX},
         {'V', &plan->verify},
         {'b', &plan->blocking},
-        {0},
+        {},
     };
 
     parse_options(argc, argv, rules, 0, usage);

@@ -116,8 +116,8 @@ void session_open(struct session *session, const struct sockaddr_in *peer)
                                                    (void **)&session->connector));
     session_check(session, "CreateQueuePair",
                   adapter->lpVtbl->CreateQueuePair(adapter, &IID_IND2QueuePair, (IUnknown *)session->cq,
-                                                   (IUnknown *)session->cq, NULL, QUEUE_DEPTH, QUEUE_DEPTH, 1,
-                                                   1, 0, (void **)&session->qp));
+                                                   (IUnknown *)session->cq, nullptr, QUEUE_DEPTH, QUEUE_DEPTH,
+                                                   1, 1, 0, (void **)&session->qp));
 }
 
 void session_make_buffers(struct session *session, uint32_t bytes)
@@ -146,15 +146,16 @@ void session_post_receives(struct session *session)
 {
     for (; session->receives < POSTED_RECEIVES; session->receives++)
         session_check(session, "Receive",
-                      session->qp->lpVtbl->Receive(
-                          session->qp, NULL, &(ND2_SGE){session->in, session->capacity, session->token}, 1));
+                      session->qp->lpVtbl->Receive(session->qp, nullptr,
+                                                   &(ND2_SGE){session->in, session->capacity, session->token},
+                                                   1));
 }
 
 void session_poll(struct session *session, bool wait)
 {
     static const char *const names[] = {"receive", "send", "bind", "invalidate", "read", "write"};
     ND2_RESULT results[2 * QUEUE_DEPTH];
-    const ND2_RESULT *failure = NULL;
+    const ND2_RESULT *failure = nullptr;
     ULONG count = session->cq->lpVtbl->GetResults(session->cq, results, ARRAYSIZE(results));
 
     if (!count && wait && session->blocking)

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <ndsupport.h>
-#include <stdbool.h>
 
 struct session {
     struct sockaddr_in local;
@@ -26,8 +25,7 @@ struct session {
 void session_open(struct session *session, const struct sockaddr_in *peer);
 void session_make_buffers(struct session *session, uint32_t bytes);
 void session_close(struct session *session);
-_Noreturn void session_fail(struct session *session, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));
+[[noreturn, gnu::format(printf, 2, 3)]] void session_fail(struct session *session, const char *format, ...);
 
 /* Waits for a call that was given the session's OVERLAPPED. */
 HRESULT session_finish(struct session *session, HRESULT status);

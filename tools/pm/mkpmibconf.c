@@ -9,7 +9,7 @@
 struct request {
     struct discovery_options discovery;
     gboolean srq, checkpoints;
-    char **hosts; /* Or NULL for all. */
+    char **hosts; /* Or nullptr for all. */
 };
 
 struct listing {
@@ -31,11 +31,11 @@ static bool list_by_address(const struct request *request, struct listing *listi
     for (char **host = request->hosts; *host; host++) {
         struct addrinfo *found;
         char address[NI_MAXHOST];
-        int result = getaddrinfo(*host, NULL, NULL, &found);
+        int result = getaddrinfo(*host, nullptr, nullptr, &found);
 
         if (result)
             return input_error(error, "%s: %s", *host, gai_strerror(result));
-        getnameinfo(found->ai_addr, found->ai_addrlen, address, sizeof(address), NULL, 0, NI_NUMERICHOST);
+        getnameinfo(found->ai_addr, found->ai_addrlen, address, sizeof(address), nullptr, 0, NI_NUMERICHOST);
         freeaddrinfo(found);
         add_node(listing, *host, address);
     }
@@ -91,7 +91,7 @@ static bool list_by_lid(const struct request *request, const struct discovery *d
 
 static bool write_file(const struct request *request, struct discovery *discovery, GError **error)
 {
-    g_autoptr(GString) nodes = g_string_new(NULL);
+    g_autoptr(GString) nodes = g_string_new(nullptr);
     struct listing listing = {nodes};
     struct madlayer_port_info port;
 
@@ -112,20 +112,20 @@ static bool write_file(const struct request *request, struct discovery *discover
 
 int main(int argc, char **argv)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     g_autoptr(GOptionContext) context = g_option_context_new("[HOST...]");
     struct request request = {DISCOVERY_DEFAULTS};
-    struct discovery discovery = {0};
+    struct discovery discovery = {};
     const GOptionEntry entries[] = {
-        {"srq", 0, 0, G_OPTION_ARG_NONE, &request.srq, "Write srqmode 1", NULL},
-        {"ckpt", 0, 0, G_OPTION_ARG_NONE, &request.checkpoints, "Write ckptmode 1", NULL},
-        {G_OPTION_REMAINING, 0, 0, G_OPTION_ARG_STRING_ARRAY, &request.hosts, NULL, NULL},
-        {NULL}};
+        {"srq", 0, 0, G_OPTION_ARG_NONE, &request.srq, "Write srqmode 1", nullptr},
+        {"ckpt", 0, 0, G_OPTION_ARG_NONE, &request.checkpoints, "Write ckptmode 1", nullptr},
+        {G_OPTION_REMAINING, 0, 0, G_OPTION_ARG_STRING_ARRAY, &request.hosts, nullptr, nullptr},
+        {nullptr}};
 
     request.discovery.with_lids = true;
     g_option_context_set_summary(context,
                                  "Prints a PM configuration for the hosts named, or for all on the fabric.");
-    g_option_context_add_main_entries(context, entries, NULL);
+    g_option_context_add_main_entries(context, entries, nullptr);
     discovery_add_options(context, &request.discovery);
     if (!g_option_context_parse(context, &argc, &argv, &error) || !write_file(&request, &discovery, &error))
         fprintf(stderr, "mkpmibconf: %s\n", error->message);

@@ -128,7 +128,7 @@ void run_reply(const struct test *own)
     struct test test = *own;
 
     accept_proposal(&test, KIND_PING, KIND_PING);
-    send_numbers(&test, &(uint64_t){0}, 1);
+    send_numbers(&test, &(uint64_t){}, 1);
     for (long i = 0; i < test.iterations; i++) {
         receive_data(&test, i);
         send_data(&test, i);
@@ -153,12 +153,12 @@ void run_sink(const struct test *own)
     struct test test = *own;
 
     accept_proposal(&test, KIND_BURST, KIND_BURST);
-    send_numbers(&test, &(uint64_t){0}, 1);
+    send_numbers(&test, &(uint64_t){}, 1);
     for (long i = 0; i < test.iterations; i++) {
         receive_data(&test, i);
         must(pmReleaseReceiveBuffer(test.context));
     }
-    send_numbers(&test, &(uint64_t){0}, 1);
+    send_numbers(&test, &(uint64_t){}, 1);
 }
 
 static char *pin(const struct test *test, pmAddrHandle *handle)

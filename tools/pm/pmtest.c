@@ -35,7 +35,7 @@ static const struct mode {
     void (*run)(const struct test *test);
     bool needs_dest;
     long max_length;
-} modes[] = {{"-check", NULL, false, LONG_MAX},
+} modes[] = {{"-check", nullptr, false, LONG_MAX},
              {"-ping", run_ping, true, PM_MTU},
              {"-reply", run_reply, false, LONG_MAX},
              {"-burst", run_burst, true, PM_MTU},

@@ -3,7 +3,6 @@
 #include "tools/pm/stopwatch.h"
 
 #include <pm.h>
-#include <stdbool.h>
 
 enum {
     EXIT_FAILED = 1,
@@ -18,7 +17,7 @@ struct test {
     bool selects, verifies;
 };
 
-_Noreturn void die(int status, const char *format, ...) __attribute__((format(printf, 2, 3)));
+[[noreturn, gnu::format(printf, 2, 3)]] void die(int status, const char *format, ...);
 /* Exits with pmErrorDetail() on a failure. */
 void must(int result);
 

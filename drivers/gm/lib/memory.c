@@ -1,6 +1,7 @@
 /* Registration, and the allocator of registered memory. */
 #include "drivers/gm/lib/port.h"
 
+#include <stdckdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -14,7 +15,7 @@ struct block {
     size_t length;
 };
 
-/* The page's count, with the nodes above it made as needed; NULL if there are no more. */
+/* The page's count, with the nodes above it made as needed; nullptr if there are no more. */
 static _Atomic uint16_t *count_of(struct gm_port *port, uint64_t page)
 {
     struct gm_pages *pages = &port->host->pages;
@@ -24,7 +25,7 @@ static _Atomic uint16_t *count_of(struct gm_port *port, uint64_t page)
         _Atomic uint16_t *entry = &pages->nodes[node][gm_page_entry(page, level)];
 
         if (!*entry && port->page_nodes_used == GM_PAGE_NODES)
-            return NULL;
+            return nullptr;
         if (!*entry)
             *entry = (uint16_t)port->page_nodes_used++;
         node = *entry;
@@ -144,15 +145,15 @@ void *gm_dma_malloc(struct gm_port *port, gm_size_t length)
     size_t bytes = (sizeof(struct block) + length + alignment - 1) / alignment * alignment;
 
     release_freed_blocks(port);
-    struct block *block = length >> GM_ADDRESS_BITS ? NULL : aligned_alloc(alignment, bytes);
+    struct block *block = length >> GM_ADDRESS_BITS ? nullptr : aligned_alloc(alignment, bytes);
     if (!block)
-        return NULL;
+        return nullptr;
     if (alignment == HUGE_PAGE_BYTES)
         madvise(block, bytes, MADV_HUGEPAGE);
     block->length = bytes - sizeof(*block);
     if (pin(port, block + 1, block->length) != GM_SUCCESS) {
         free(block);
-        return NULL;
+        return nullptr;
     }
     link_block(&port->blocks, block);
     return block + 1;
@@ -161,9 +162,9 @@ void *gm_dma_malloc(struct gm_port *port, gm_size_t length)
 void *gm_dma_calloc(struct gm_port *port, gm_size_t count, gm_size_t length)
 {
     size_t bytes;
-    void *memory = __builtin_mul_overflow(count, length, &bytes) ? NULL : gm_dma_malloc(port, bytes);
+    void *memory = ckd_mul(&bytes, count, length) ? nullptr : gm_dma_malloc(port, bytes);
 
-    return memory ? memset(memory, 0, bytes) : NULL;
+    return memory ? memset(memory, 0, bytes) : nullptr;
 }
 
 void gm_dma_free(struct gm_port *port, void *memory)

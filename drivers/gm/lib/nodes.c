@@ -12,7 +12,7 @@ enum {
 
 static const struct mapper_peer *peer_of(const struct gm_port *port, unsigned node_id)
 {
-    return node_id - 1 < port->mapper->peer_count ? mapper_peer(port->mapper, node_id - 1) : NULL;
+    return node_id - 1 < port->mapper->peer_count ? mapper_peer(port->mapper, node_id - 1) : nullptr;
 }
 
 static void map_again(struct gm_port *port, unsigned timeout_us)
@@ -110,7 +110,7 @@ char *gm_node_id_to_host_name(struct gm_port *port, unsigned node_id)
     /* Where it can, it returns a name that the next call leaves alone. */
     if (peer && peer->unit)
         return gm_peer_name(peer, port->name_given);
-    return peer ? (char *)peer->host_name : NULL;
+    return peer ? (char *)peer->host_name : nullptr;
 }
 
 gm_status_t gm_node_id_to_global_id(struct gm_port *port, unsigned node_id, unsigned *global_id)

@@ -84,7 +84,7 @@ gm_status_t port_control(struct gm_port *port, struct gm_control request)
 static uint64_t send_timeout_ns(void)
 {
     const char *text = getenv("GM_SEND_TIMEOUT_MS");
-    char *end = NULL;
+    char *end = nullptr;
     unsigned long ms = text && *text ? strtoul(text, &end, 10) : DEFAULT_SEND_TIMEOUT_MS;
 
     if ((!end || !*end) && ms >= 1 && ms <= MAX_SEND_TIMEOUT_MS)
@@ -122,7 +122,7 @@ gm_status_t gm_open(struct gm_port **opened, unsigned unit, unsigned port_id, co
         hal_lanai_close(port->lanai);
     if (status != GM_SUCCESS) {
         free(port);
-        *opened = NULL;
+        *opened = nullptr;
         return status;
     }
     port->id = port_id;

@@ -11,7 +11,7 @@ enum {
     SPIN_NS = 200000
 };
 
-_Static_assert(sizeof(gm_recv_event_t) == 64, "an event is 64 bytes");
+static_assert(sizeof(gm_recv_event_t) == 64, "an event is 64 bytes");
 
 void gm_provide_receive_buffer_with_tag(struct gm_port *port, void *buffer, unsigned size, unsigned priority,
                                         unsigned tag)
@@ -47,7 +47,7 @@ static const struct gm_notice *next_notice(const struct gm_port *port)
 {
     const struct gm_notice_slot *slot = &port->host->notices[port->notices_taken % GM_EVENT_SLOTS];
 
-    return slot->sequence == port->notices_taken + 1 ? &slot->notice : NULL;
+    return slot->sequence == port->notices_taken + 1 ? &slot->notice : nullptr;
 }
 
 static enum gm_recv_event_type type_of(const struct gm_port *port, const struct gm_notice *notice)
@@ -102,7 +102,7 @@ static const struct gm_notice *take_notice(struct gm_port *port, enum gm_recv_ev
     const struct gm_notice *notice = next_notice(port);
 
     if (!notice || type_of(port, notice) != type)
-        return NULL;
+        return nullptr;
     port->notices_taken++;
     return notice;
 }

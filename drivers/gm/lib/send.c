@@ -123,7 +123,7 @@ void gm_datagram_send_4(struct gm_port *port, gm_u32_t message, unsigned size, g
                         unsigned priority, unsigned node_id, unsigned port_id,
                         gm_send_completion_callback_t callback, void *context)
 {
-    post(port, &(struct request){GM_COMMAND_DATAGRAM_4, NULL, 0, length, size, priority, node_id, port_id,
+    post(port, &(struct request){GM_COMMAND_DATAGRAM_4, nullptr, 0, length, size, priority, node_id, port_id,
                                  callback, context, .word = message});
 }
 
@@ -145,7 +145,7 @@ void gm_directed_send_with_callback(struct gm_port *port, void *local, gm_remote
 void gm_directed_send(struct gm_port *port, void *local, gm_remote_ptr_t remote, gm_size_t length,
                       enum gm_priority priority, unsigned node_id, unsigned port_id)
 {
-    gm_put(port, local, remote, length, priority, node_id, port_id, NULL, NULL);
+    gm_put(port, local, remote, length, priority, node_id, port_id, nullptr, nullptr);
 }
 
 void gm_get(struct gm_port *port, gm_remote_ptr_t remote, void *local, gm_size_t length,

@@ -45,7 +45,7 @@ static void send_datagram(struct lanai *card, unsigned port, const struct gm_com
         link_send_inline(card, command->node, header, &command->address,
                          MIN(command->length, sizeof(uint32_t)));
     else
-        link_send(card, command->node, header, NULL,
+        link_send(card, command->node, header, nullptr,
                   (struct lanai_dma){port_of(card, port)->client, MIN(command->length, GM_MTU),
                                      is_bogus(card, port, command) ? 0 : command->address});
 }

@@ -37,14 +37,14 @@ static void transmit(struct lanai *card, unsigned node, struct header header, co
     /* Registered memory that cannot be read is that of a dying process. The packet then counts as lost. */
     bool unreadable;
     if (lanai_send(card, &(struct lanai_send){&peer->route, &head, (uint32_t)sizeof(header) + more_bytes,
-                                              payload, flags, payload.address ? &unreadable : NULL}))
+                                              payload, flags, payload.address ? &unreadable : nullptr}))
         COUNT(card, netsend_cnt);
 }
 
 void link_send(struct lanai *card, unsigned node, struct header header, const struct extension *extension,
                struct lanai_dma payload)
 {
-    struct extension swapped = extension ? extension_swapped(*extension) : (struct extension){0};
+    struct extension swapped = extension ? extension_swapped(*extension) : (struct extension){};
 
     header.length = payload.bytes > GM_MTU ? 0 : (uint16_t)payload.bytes;
     transmit(card, node, header, &swapped, extension ? sizeof(swapped) : 0, payload);
@@ -54,12 +54,12 @@ void link_send_inline(struct lanai *card, unsigned node, struct header header, c
                       uint32_t length)
 {
     header.length = (uint16_t)length;
-    transmit(card, node, header, data, length, (struct lanai_dma){0});
+    transmit(card, node, header, data, length, (struct lanai_dma){});
 }
 
 uint32_t link_max_payload(struct lanai *card, unsigned node)
 {
-    return lanai_max_payload(card, node == SELF ? NULL : &mapper_peer(mapper_of(card), node - 1)->route);
+    return lanai_max_payload(card, node == SELF ? nullptr : &mapper_peer(mapper_of(card), node - 1)->route);
 }
 
 #define DROP(card, reason) (COUNT(card, drop_cnt), COUNT(card, drop_cnt__##reason), false)

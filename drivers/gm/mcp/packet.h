@@ -44,7 +44,7 @@ struct header {
     uint16_t target_at_sender;
 };
 
-_Static_assert(sizeof(struct header) == 24, "the header has no padding");
+static_assert(sizeof(struct header) == 24, "the header has no padding");
 
 /* Follows the header of a put, a get and a got. */
 struct extension {

@@ -39,8 +39,8 @@ static void tell_starved(struct lanai *card, unsigned port)
     struct starved *starved = LANAI_CHANGE(card, struct starved, &port_of(card, port)->starved);
 
     for (unsigned i = 0; i < starved->count; i++)
-        link_send(card, starved->nodes[i], (struct header){.subtype = SUBTYPE_READY}, NULL,
-                  (struct lanai_dma){0});
+        link_send(card, starved->nodes[i], (struct header){.subtype = SUBTYPE_READY}, nullptr,
+                  (struct lanai_dma){});
     starved->count = 0;
     for (int priority = 0; priority < GM_NUM_PRIORITIES; priority++)
         window_of(card, port)->wanted_sizes[priority] = 0;

@@ -22,7 +22,7 @@ static void answer(struct lanai *card, const struct arrival *arrival, unsigned s
     link_send(card, arrival->node,
               (struct header){
                   .subtype = (uint16_t)subtype, .session = arrival->header.session, .sequence = sequence},
-              NULL, (struct lanai_dma){0});
+              nullptr, (struct lanai_dma){});
 }
 
 static unsigned target_port(const struct arrival *arrival)

@@ -107,7 +107,7 @@ static void transmit(struct lanai *card, struct sender *sender, uint32_t max_pay
                                        (uint32_t)command->remote};
     }
     lanai_spend(card, TRANSMIT_CYCLES);
-    link_send(card, command->node, header, command->kind == GM_COMMAND_SEND ? NULL : &extension, payload);
+    link_send(card, command->node, header, command->kind == GM_COMMAND_SEND ? nullptr : &extension, payload);
     if (is_before(sender->next, sender->sent))
         COUNT(card, resend_cnt);
     sender->next += packets_for(payload.bytes);
@@ -126,8 +126,8 @@ static bool send_one(struct lanai *card, unsigned node)
     struct sender *sender = change_sender(card, node);
     if (sender->closing) {
         sender->close_due = false;
-        link_send(card, node, (struct header){.subtype = SUBTYPE_CLOSE, .session = sender->session}, NULL,
-                  (struct lanai_dma){0});
+        link_send(card, node, (struct header){.subtype = SUBTYPE_CLOSE, .session = sender->session}, nullptr,
+                  (struct lanai_dma){});
         return false;
     }
     if (!sender->cursor && !number_next(card, sender))
@@ -150,7 +150,7 @@ void sender_pump(struct lanai *card, unsigned node)
 
 void sender_wake(struct lanai *card, unsigned node)
 {
-    *LANAI_CHANGE(card, struct starving, &connection_of(card, node)->starving) = (struct starving){0};
+    *LANAI_CHANGE(card, struct starving, &connection_of(card, node)->starving) = (struct starving){};
     sender_pump(card, node);
 }
 

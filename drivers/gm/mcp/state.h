@@ -10,7 +10,7 @@
 #include "drivers/gm/layout.h"
 #include "drivers/gm/mcp/packet.h"
 
-_Static_assert(GM_NUM_PORTS >= 3 && GM_NUM_PORTS <= GM_MAX_PORTS, "GM_NUM_PORTS must be from 3 to 16");
+static_assert(GM_NUM_PORTS >= 3 && GM_NUM_PORTS <= GM_MAX_PORTS, "GM_NUM_PORTS must be from 3 to 16");
 
 /* What the work takes on a LANai. */
 enum {
@@ -174,7 +174,7 @@ static inline uint32_t packets_for(uint32_t length)
 
 /* link.c: single packets. */
 
-/* Fills in the rest of the header. `extension` may be NULL. A payload at address 0 is sent as 0xaa. */
+/* Fills in the rest of the header. `extension` may be nullptr. A payload at address 0 is sent as 0xaa. */
 void link_send(struct lanai *card, unsigned node, struct header header, const struct extension *extension,
                struct lanai_dma payload);
 void link_send_inline(struct lanai *card, unsigned node, struct header header, const void *data,

@@ -27,7 +27,7 @@ int hal_hca_open_port(const char *name, unsigned *port, struct hal_hca **hca)
     struct hal_hca *candidate;
     int best = 0, error;
 
-    *hca = NULL;
+    *hca = nullptr;
     for (unsigned unit = 0; !(error = hal_hca_open(unit, &candidate)); unit++) {
         const struct hal_hca_info *info = hal_hca_info(candidate);
 

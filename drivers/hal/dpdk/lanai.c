@@ -34,13 +34,13 @@ enum {
     PROCESS = 1,
 };
 
-_Static_assert(sizeof(struct card_state) <= TABLE_AT - STATE_AT, "the state has its own room");
+static_assert(sizeof(struct card_state) <= TABLE_AT - STATE_AT, "the state has its own room");
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static struct {
     struct card_site site;
-    struct card *card; /* NULL until it is first opened. */
+    struct card *card; /* nullptr until it is first opened. */
     const struct mcp *mcp;
     pid_t owner;
     uint32_t last_client_id;
@@ -110,7 +110,7 @@ static bool receive(struct card_run *run)
 {
     struct lanai_packet packet = {board.looped.bytes, board.looped.length, .management = true};
     size_t length = 0;
-    const uint8_t *frame = packet.length ? NULL : wire_receive(&length);
+    const uint8_t *frame = packet.length ? nullptr : wire_receive(&length);
 
     if (frame) {
         packet.bytes = frame + 2 * LANAI_MAC_BYTES;
@@ -164,7 +164,7 @@ static void *look_after(void *unused)
     for (;;)
         if (!take_turn(false))
             hal_sleep(WIRE_REST_NS);
-    return NULL;
+    return nullptr;
 }
 
 /* Afterwards the card is in reset, so that nothing uses the port while the process ends. */
@@ -174,7 +174,7 @@ static void linger(void)
         return;
     hal_sleep(LINGER_NS);
     pthread_mutex_lock(&lock);
-    board.mcp = NULL;
+    board.mcp = nullptr;
     pthread_mutex_unlock(&lock);
 }
 
@@ -197,11 +197,11 @@ static int power_on(const struct lanai_info *info)
     if (!wire_claim(WIRE_FOR_LANAI))
         return -EBUSY;
     char *base =
-        mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, &before);
-    int error = base == MAP_FAILED ? ENOMEM : pthread_create(&thread, NULL, look_after, NULL);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    int error = base == MAP_FAILED ? ENOMEM : pthread_create(&thread, nullptr, look_after, nullptr);
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
     if (error) {
         if (base != MAP_FAILED)
             munmap(base, bytes);
@@ -210,7 +210,8 @@ static int power_on(const struct lanai_info *info)
     }
     struct card_table *table = (struct card_table *)(base + TABLE_AT);
     table->count = 1;
-    board.site = (struct card_site){base, table, PROCESS, true, card_trace, NULL, card_wake, report, now_ns};
+    board.site =
+        (struct card_site){base, table, PROCESS, true, card_trace, nullptr, card_wake, report, now_ns};
     board.card = table->cards;
     *board.card = (struct card){*info, .state = STATE_AT};
     board.owner = getpid();
@@ -243,7 +244,7 @@ static int load(const struct mcp *mcp, char why[LANAI_TEXT_BYTES])
 
     struct card_run run = begin();
     if (!mcp->start(&run.lanai, why)) {
-        board.mcp = NULL;
+        board.mcp = nullptr;
         return -ENOEXEC;
     }
     lanai_commit(&run.lanai);
@@ -262,7 +263,7 @@ static struct hal_lanai *add_client(size_t memory_bytes)
     *client = (struct card_client){++board.last_client_id, PROCESS, .memory = memory_bytes ? memory : 0,
                                    memory_bytes, (uintptr_t)(board.site.base + memory)};
     board.clients[number] = (struct hal_lanai){&board.card->info, number, board.site.base,
-                                               memory_bytes ? board.site.base + memory : NULL};
+                                               memory_bytes ? board.site.base + memory : nullptr};
     return &board.clients[number];
 }
 
@@ -360,19 +361,19 @@ void hal_lanai_wait(struct hal_lanai *lanai, uint32_t interrupts_seen, uint64_t 
     take_turn(false);
     if (line->count == interrupts_seen)
         syscall(SYS_futex, &line->count, FUTEX_WAIT_BITSET, interrupts_seen,
-                deadline_ns == HAL_FOREVER ? NULL : &deadline, NULL, FUTEX_BITSET_MATCH_ANY);
+                deadline_ns == HAL_FOREVER ? nullptr : &deadline, nullptr, FUTEX_BITSET_MATCH_ANY);
     line->sleepers--;
     errno = saved_errno;
 }
 
 void hal_lanai_wake(struct hal_lanai *lanai)
 {
-    struct card_run run = card_run(&board.site, board.card, NULL);
+    struct card_run run = card_run(&board.site, board.card, nullptr);
 
     card_raise_interrupts(&run, UINT32_C(1) << lanai->client);
 }
 
 void hal_lanai_report_text(struct hal_lanai *lanai, const char *text)
 {
-    report(NULL, text);
+    report(nullptr, text);
 }

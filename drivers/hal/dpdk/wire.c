@@ -39,7 +39,7 @@ struct assembly {
 };
 
 static struct {
-    const struct dpdk_port *port; /* NULL if there is none. */
+    const struct dpdk_port *port; /* nullptr if there is none. */
     struct dpdk_port_facts facts;
     _Atomic enum wire_user user;
     uint64_t tended_ns;
@@ -59,13 +59,13 @@ static const struct dpdk_port *load_module(void)
     snprintf(path, sizeof(path), "%.*s/../lib/" DPDK_MODULE, slash ? (int)(slash - self.dli_fname) : 0,
              self.dli_fname);
     void *module = dlopen(slash ? path : DPDK_MODULE, RTLD_NOW | RTLD_GLOBAL);
-    return module ? dlsym(module, DPDK_SYMBOL) : NULL;
+    return module ? dlsym(module, DPDK_SYMBOL) : nullptr;
 }
 
 static void open_port(void)
 {
     const char *device = getenv(PORT_VARIABLE);
-    const struct dpdk_port *port = device ? load_module() : NULL;
+    const struct dpdk_port *port = device ? load_module() : nullptr;
     sigset_t all, before;
 
     /* DPDK's threads must not take the program's signals. */
@@ -75,11 +75,11 @@ static void open_port(void)
         fputs("fauxband: set " PORT_VARIABLE " to a DPDK port, such as net_af_packet0,iface=eth1\n", stderr);
     else if (!port)
         fprintf(stderr, "fauxband: " DPDK_MISSING " (%s)\n", dlerror());
-    else if (!port->open(device, NULL, &wire.facts))
+    else if (!port->open(device, nullptr, &wire.facts))
         fprintf(stderr, "fauxband: %s\n", wire.facts.reason);
     else
         wire.port = port;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
 }
 
 bool wire_is_there(void)
@@ -191,11 +191,11 @@ const uint8_t *wire_receive(size_t *length)
     if (wire.taken == wire.received) {
         wire.taken = wire.received = 0;
         tend();
-        while (!wire.received && wire.port->receive(take_frame, NULL))
+        while (!wire.received && wire.port->receive(take_frame, nullptr))
             ;
     }
     if (wire.taken == wire.received)
-        return NULL;
+        return nullptr;
     *length = wire.frames[wire.taken].length;
     return wire.frames[wire.taken++].bytes;
 }

@@ -3,8 +3,6 @@
 
 #include "drivers/hal/ether.h"
 
-#include <stdbool.h>
-
 enum wire_user {
     WIRE_UNUSED,
     WIRE_FOR_ETHER,
@@ -27,5 +25,5 @@ void wire_release(void);
 void wire_send(const uint8_t addresses[12], const uint8_t *from_type_on, size_t bytes);
 void wire_flush(void);
 
-/* The next frame for our address or for a group, lent until the next call; or NULL. */
+/* The next frame for our address or for a group, lent until the next call; or nullptr. */
 const uint8_t *wire_receive(size_t *length);

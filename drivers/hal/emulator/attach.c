@@ -33,7 +33,7 @@ static const struct card *find_card(uint32_t unit)
     int64_t index =
         guest_call(&(struct guest_call){SERVICE_LANAI, LANAI_OP_FIND, .in = &unit, .in_bytes = sizeof(unit)});
 
-    return index < 0 ? NULL
+    return index < 0 ? nullptr
                      : &((const struct card_table *)arena_root(&guest_arena, ARENA_ROOT_LANAI))->cards[index];
 }
 
@@ -65,7 +65,7 @@ static int attach(struct client *client, const struct hal_lanai_options *options
                   struct lanai_attached *reply)
 {
     /* Drivers attach just to look a name up, so the image that the server has already is not sent again. */
-    static _Thread_local struct {
+    static thread_local struct {
         const struct hal_firmware *firmware;
         uint32_t image;
     } last;
@@ -79,7 +79,7 @@ static int attach(struct client *client, const struct hal_lanai_options *options
         return fd;
     int error = call_when_free(&(struct guest_call){
         SERVICE_LANAI, LANAI_OP_ATTACH, client->file.id, .in = &wanted, .in_bytes = sizeof(wanted),
-        .in_fd = wanted.image ? NULL : &fd, .out = reply, .out_capacity = sizeof(*reply)});
+        .in_fd = wanted.image ? nullptr : &fd, .out = reply, .out_capacity = sizeof(*reply)});
     if (!wanted.image)
         guest_close(fd);
     if (error || reply->error)
@@ -109,7 +109,7 @@ int hal_lanai_open(const struct hal_lanai_options *options, struct hal_lanai **l
                    char why[LANAI_TEXT_BYTES])
 {
     const struct card *card = find_card(options->unit);
-    struct lanai_attached reply = {0};
+    struct lanai_attached reply = {};
 
     if (!card) {
         snprintf(why, LANAI_TEXT_BYTES, "this host has no board %u: see --nic of `fauxband run`",
@@ -127,7 +127,7 @@ int hal_lanai_open(const struct hal_lanai_options *options, struct hal_lanai **l
     }
     uint64_t memory = card->clients[reply.client].memory;
     client->lanai = (struct hal_lanai){&card->info, reply.client, arena_at(&guest_arena, card->sram),
-                                       memory ? arena_at(&guest_arena, memory) : NULL};
+                                       memory ? arena_at(&guest_arena, memory) : nullptr};
     client->state = arena_at(&guest_arena, card->state);
     /* The arena is hidden from Valgrind, which would then object to each futex call on these. */
     VALGRIND_MAKE_MEM_DEFINED(client->state->interrupts, sizeof(client->state->interrupts));

@@ -35,7 +35,7 @@ static int execute(struct hal_hca *hca, unsigned op, const void *in, size_t in_b
 }
 
 #define ASK(hca, op, in, out) execute(hca, IB_USER_VERBS_CMD_##op, in, sizeof(*(in)), out, sizeof(*(out)))
-#define TELL(hca, op, in) execute(hca, IB_USER_VERBS_CMD_##op, in, sizeof(*(in)), NULL, 0)
+#define TELL(hca, op, in) execute(hca, IB_USER_VERBS_CMD_##op, in, sizeof(*(in)), nullptr, 0)
 
 void hal_close_device(int fd)
 {
@@ -68,10 +68,10 @@ int hal_hca_open(unsigned unit, struct hal_hca **opened)
     }
     *hca = (struct hal_hca){
         .unit = unit, .fd = fd, .events_fd = -1, .device = (struct uverbs_device *)guest_fd_find(fd)};
-    int error = ASK(hca, GET_CONTEXT, &(struct ib_uverbs_get_context){0}, &context);
+    int error = ASK(hca, GET_CONTEXT, &(struct ib_uverbs_get_context){}, &context);
     if (!error) {
         hca->events_fd = (int)context.async_fd;
-        error = ASK(hca, ALLOC_PD, &(struct ib_uverbs_alloc_pd){0}, &pd);
+        error = ASK(hca, ALLOC_PD, &(struct ib_uverbs_alloc_pd){}, &pd);
     }
     if (error) {
         hal_hca_close(hca);
@@ -147,7 +147,7 @@ int hal_cq_create(struct hal_hca *hca, unsigned depth, struct hal_cq **created)
 {
     struct ib_uverbs_create_comp_channel_resp channel;
     struct ib_uverbs_create_cq_resp out;
-    int error = ASK(hca, CREATE_COMP_CHANNEL, &(struct ib_uverbs_create_comp_channel){0}, &channel);
+    int error = ASK(hca, CREATE_COMP_CHANNEL, &(struct ib_uverbs_create_comp_channel){}, &channel);
 
     if (error)
         return error;
@@ -245,7 +245,7 @@ int hal_qp_create(struct hal_hca *hca, const struct hal_qp_spec *spec, struct ha
                                      .max_recv_sge = !spec->srq,
                                      .max_inline_data = HAL_INLINE_BYTES,
                                      .qp_type = IBV_QPT_RC,
-                                     .is_srq = spec->srq != NULL};
+                                     .is_srq = spec->srq != nullptr};
     struct ib_uverbs_create_qp_resp out;
     struct hal_qp *qp = malloc(sizeof(*qp));
     int error = qp ? ASK(hca, CREATE_QP, &in, &out) : -ENOMEM;
@@ -313,7 +313,7 @@ int hal_qp_post_send(struct hal_qp *qp, const struct hal_send *send)
     wqe.remote_address = send->remote_address;
     wqe.bytes = send->buffer.bytes;
     memset(&wqe.ud, 0, sizeof(wqe.ud));
-    wqe.inline_data = send->flags & IBV_SEND_INLINE ? (const void *)send->buffer.address : NULL;
+    wqe.inline_data = send->flags & IBV_SEND_INLINE ? (const void *)send->buffer.address : nullptr;
     wqe.sge_count = send->buffer.bytes != 0;
     wqe.sges[0] = (struct ibv_sge){send->buffer.address, send->buffer.bytes, send->buffer.lkey};
     int error = ring_post_send(&guest_arena, &qp->shared->sq, &wqe);

@@ -194,7 +194,7 @@ void hal_lanai_wait(struct hal_lanai *lanai, uint32_t interrupts_seen, uint64_t 
     help_unserved(client);
     if (line->count == interrupts_seen)
         syscall(SYS_futex, &line->count, FUTEX_WAIT_BITSET, interrupts_seen,
-                deadline_ns == HAL_FOREVER ? NULL : &deadline, NULL, FUTEX_BITSET_MATCH_ANY);
+                deadline_ns == HAL_FOREVER ? nullptr : &deadline, nullptr, FUTEX_BITSET_MATCH_ANY);
     line->sleepers--;
     client->state->sleepers--;
     errno = saved_errno;

@@ -18,7 +18,7 @@ struct hal_hca {
 #define SRQ(srq) ((struct ibv_srq *)(srq))
 #define QP(qp) ((struct ibv_qp *)(qp))
 
-/* For the calls that fail with NULL. Not every provider sets errno then. */
+/* For the calls that fail with nullptr. Not every provider sets errno then. */
 static int failure(void)
 {
     return errno ? -errno : -EIO;
@@ -139,7 +139,7 @@ int hal_cq_create(struct hal_hca *hca, unsigned depth, struct hal_cq **cq)
     if (!channel)
         return failure();
     fcntl(channel->fd, F_SETFL, O_NONBLOCK);
-    *cq = (struct hal_cq *)ibv_create_cq(hca->context, (int)depth, NULL, channel, 0);
+    *cq = (struct hal_cq *)ibv_create_cq(hca->context, (int)depth, nullptr, channel, 0);
     int error = *cq ? 0 : failure();
     if (error)
         ibv_destroy_comp_channel(channel);
@@ -156,7 +156,7 @@ void hal_cq_destroy(struct hal_cq *cq)
 
 int hal_cq_poll(struct hal_cq *cq, int count, struct ibv_wc *completions)
 {
-    static __thread unsigned streak;
+    static thread_local unsigned streak;
     int taken = ibv_poll_cq(CQ(cq), count, completions);
 
     if (taken)
@@ -195,7 +195,7 @@ void hal_srq_destroy(struct hal_srq *srq)
 int hal_srq_post(struct hal_srq *srq, uint64_t id, struct hal_buffer buffer)
 {
     struct ibv_sge sge = {buffer.address, buffer.bytes, buffer.lkey};
-    struct ibv_recv_wr wr = {id, NULL, &sge, 1}, *bad;
+    struct ibv_recv_wr wr = {id, nullptr, &sge, 1}, *bad;
 
     return -abs(ibv_post_srq_recv(SRQ(srq), &wr, &bad));
 }
@@ -246,7 +246,7 @@ int hal_qp_post_send(struct hal_qp *qp, const struct hal_send *send)
 int hal_qp_post_receive(struct hal_qp *qp, uint64_t id, struct hal_buffer buffer)
 {
     struct ibv_sge sge = {buffer.address, buffer.bytes, buffer.lkey};
-    struct ibv_recv_wr wr = {id, NULL, &sge, 1}, *bad;
+    struct ibv_recv_wr wr = {id, nullptr, &sge, 1}, *bad;
 
     return -abs(ibv_post_recv(QP(qp), &wr, &bad));
 }

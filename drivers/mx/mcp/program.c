@@ -37,7 +37,7 @@ static bool start(struct lanai *card, char why[LANAI_TEXT_BYTES])
     }
     sram->board.mapper_offset = sizeof *sram;
     memset(sram->port_of_client, NO_PORT, sizeof sram->port_of_client);
-    set_name(card, (char[MX_MAX_HOSTNAME_LEN]){0});
+    set_name(card, (char[MX_MAX_HOSTNAME_LEN]){});
     mapper_start(card, board_mapper(sram), peers);
     return true;
 }

@@ -83,14 +83,14 @@ static const struct pull *find_pull(struct lanai *card, const struct arrival *ar
     uint32_t name = arrival->header.pull_handle;
     uint8_t handle = name, id = name >> 8, generation = name >> 16;
 
-    if (handle >= PULL_HANDLES || port_refusal(card, id, NULL))
-        return NULL;
+    if (handle >= PULL_HANDLES || port_refusal(card, id, nullptr))
+        return nullptr;
     *port = &sram_of(card)->ports[id];
     const struct pull *pull = &(*port)->pulls[handle];
     bool current = pull->active && pull->peer == arrival->peer && generation == (uint8_t)(*port)->session &&
                    pull->order.serial == arrival->header.magic >> 8;
 
-    return current ? pull : NULL;
+    return current ? pull : nullptr;
 }
 
 void pull_take_reply(struct lanai *card, const struct arrival *arrival)

@@ -60,7 +60,7 @@ static void take_for_library(struct lanai *card, const struct arrival *arrival)
     const struct wire_header *header = &arrival->header;
     bool has_session = header->type != WIRE_CONNECT && header->type != WIRE_NACK_LIB;
     enum wire_nack_reason refusal =
-        port_refusal(card, header->dst_endpoint, has_session ? &header->session : NULL);
+        port_refusal(card, header->dst_endpoint, has_session ? &header->session : nullptr);
     bool awaits_answer = header->type == WIRE_TRUC ? header->wish == WIRE_WISH_ANSWER
                                                    : header->type != WIRE_NACK_LIB && !header->is_reply;
 

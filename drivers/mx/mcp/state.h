@@ -112,7 +112,7 @@ bool run_next_command(struct lanai *card, const struct port *port);
 
 void receive_packet(struct lanai *card, const struct lanai_packet *packet);
 
-/* Why this endpoint takes no packet for this session, or 0. A NULL session is any. */
+/* Why this endpoint takes no packet for this session, or 0. A nullptr session is any. */
 enum wire_nack_reason port_refusal(struct lanai *card, uint8_t endpoint, const uint32_t *session);
 
 /* pull.c */

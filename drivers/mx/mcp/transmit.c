@@ -9,7 +9,7 @@ bool port_loops_back(struct lanai *card, const struct port *port, uint16_t peer,
 
 uint32_t largest_payload(struct lanai *card, uint16_t peer, bool loop_back)
 {
-    return lanai_max_payload(card, loop_back ? NULL : &mapper_peer(board_mapper(card->sram), peer)->route);
+    return lanai_max_payload(card, loop_back ? nullptr : &mapper_peer(board_mapper(card->sram), peer)->route);
 }
 
 static unsigned write_prefix(struct lanai *card, uint16_t peer, uint8_t *head)

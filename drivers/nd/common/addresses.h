@@ -3,8 +3,6 @@
 
 #include "drivers/nd/include/ndspi.h"
 
-#include <stdbool.h>
-
 enum {
     MAX_ADDRESSES = 64
 };

@@ -9,7 +9,7 @@ enum {
 
 static void append_free(struct table *table, uint32_t index)
 {
-    table->slots[index].object = NULL;
+    table->slots[index].object = nullptr;
     table->slots[index].next_free = 0;
     *(table->first_free ? &table->slots[table->last_free].next_free : &table->first_free) = index;
     table->last_free = index;
@@ -18,7 +18,7 @@ static void append_free(struct table *table, uint32_t index)
 static void grow(struct table *table, uint32_t most_slots)
 {
     uint32_t size = table->size ? 2 * table->size : FIRST_SLOTS;
-    struct table_slot *slots = size <= most_slots ? realloc(table->slots, size * sizeof *slots) : NULL;
+    struct table_slot *slots = size <= most_slots ? realloc(table->slots, size * sizeof *slots) : nullptr;
 
     if (!slots)
         return;
@@ -55,5 +55,5 @@ void table_remove(struct table *table, uint32_t number)
 void table_destroy(struct table *table)
 {
     free(table->slots);
-    *table = (struct table){0};
+    *table = (struct table){};
 }

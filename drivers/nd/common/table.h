@@ -14,7 +14,7 @@ struct table {
         void *object;
         uint32_t number;
         uint32_t next_free;
-    } * slots;
+    } *slots;
     uint32_t size, used;
     uint32_t first_free, last_free;
 };
@@ -28,5 +28,5 @@ static inline void *table_find(const struct table *table, uint32_t number)
 {
     uint32_t index = number >> TABLE_GENERATION_BITS;
 
-    return index < table->size && table->slots[index].number == number ? table->slots[index].object : NULL;
+    return index < table->size && table->slots[index].number == number ? table->slots[index].object : nullptr;
 }

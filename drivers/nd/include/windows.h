@@ -102,7 +102,7 @@ typedef DWORD (*LPTHREAD_START_ROUTINE)(void *parameter);
 #define CLASS_E_NOAGGREGATION ((HRESULT)0x80040110)
 #define SUCCEEDED(result) ((HRESULT)(result) >= 0)
 #define FAILED(result) ((HRESULT)(result) < 0)
-#define HRESULT_FROM_WIN32(error) ((HRESULT)((error) ? 0x80070000 | ((error)&0xffff) : 0))
+#define HRESULT_FROM_WIN32(error) ((HRESULT)((error) ? 0x80070000 | ((error) & 0xffff) : 0))
 
 #define ERROR_SUCCESS 0
 #define NO_ERROR 0
@@ -125,7 +125,7 @@ typedef DWORD (*LPTHREAD_START_ROUTINE)(void *parameter);
 #define ARRAYSIZE _countof
 #define UNREFERENCED_PARAMETER(name) ((void)(name))
 /* NOLINTNEXTLINE(bugprone-macro-parentheses) */
-#define CONTAINING_RECORD(address, type, field) ((type *)((char *)(address)-offsetof(type, field)))
+#define CONTAINING_RECORD(address, type, field) ((type *)((char *)(address) - offsetof(type, field)))
 #define HasOverlappedIoCompleted(overlapped)                                                                 \
     (__atomic_load_n(&(overlapped)->Internal, __ATOMIC_ACQUIRE) != 0x103)
 

@@ -8,9 +8,9 @@ HRESULT DllGetClassObject(REFCLSID class_id, REFIID iid, void **object)
 {
     const struct face *face = IsEqualIID(iid, &IID_IND2Provider)    ? &v2_provider_face
                               : IsEqualIID(iid, &IID_IClassFactory) ? &v1_factory_face
-                                                                    : NULL;
+                                                                    : nullptr;
 
-    *object = NULL;
+    *object = nullptr;
     return face ? provider_create(&(struct creation){.face = face, .object = object}) : E_NOINTERFACE;
 }
 
@@ -65,7 +65,7 @@ HRESULT adapter_open(const struct creation *creation, struct in_addr address, bo
         return ND_NO_MEMORY;
     }
     adapter->object.adapter = adapter;
-    adapter->object.file = is_v1 ? NdWin32CreateFile() : NULL;
+    adapter->object.file = is_v1 ? NdWin32CreateFile() : nullptr;
     adapter->is_v1 = is_v1;
     adapter->address = address;
     LOG(CADAPTER, "adapter %p opened at %s, version %d, on MX endpoint %u", (void *)adapter,

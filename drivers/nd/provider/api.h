@@ -30,7 +30,7 @@ struct srq;
 struct window;
 
 struct object_class {
-    /* Both are called with the mutex held, and may be NULL. Requests that are still pending are then
+    /* Both are called with the mutex held, and may be nullptr. Requests that are still pending are then
      * cancelled. */
     void (*destroy)(struct object *object);
     void (*cancel)(struct object *object);
@@ -40,7 +40,7 @@ struct object_class {
 struct face {
     const void *methods;
     const GUID *iid;
-    const GUID *base_iid; /* That of the overlapped interface that it extends, or NULL. */
+    const GUID *base_iid; /* That of the overlapped interface that it extends, or nullptr. */
 };
 
 /* The start of everything that a program holds. */
@@ -71,7 +71,7 @@ struct creation {
 };
 
 /* A small message passes through a dozen of the provider's files, which this makes into one function. */
-#define MESSAGE_PATH __attribute__((flatten))
+#define MESSAGE_PATH [[gnu::flatten]]
 
 struct sge {
     void *address;
@@ -123,7 +123,7 @@ HRESULT object_result(void *object, OVERLAPPED *overlapped, BOOL wait);
 bool objects_exist(void);
 bool face_has(const struct face *face, REFIID iid);
 
-/* `candidate`, if it has this face and belongs to the same adapter as `user`; else NULL. */
+/* `candidate`, if it has this face and belongs to the same adapter as `user`; else nullptr. */
 void *object_as(void *candidate, const struct face *face, const void *user);
 
 /* adapter.c */

@@ -13,7 +13,7 @@ static void connector_cancel(struct object *object)
 
     if (is_in(connector, LINK_SURVEYING) || is_in(connector, LINK_REQUESTED) ||
         is_in(connector, LINK_ACCEPTING))
-        link_close(connector->link, ND_CONNECTION_ABORTED, NULL);
+        link_close(connector->link, ND_CONNECTION_ABORTED, nullptr);
 }
 
 static void connector_destroy(struct object *object)
@@ -28,7 +28,7 @@ static void connector_destroy(struct object *object)
                    link->was_established         ? ND_SUCCESS
                    : link->state == LINK_OFFERED ? ND_CONNECTION_REFUSED
                                                  : ND_CONNECTION_ABORTED,
-                   NULL);
+                   nullptr);
         if (link->qp)
             qp_flush(link->qp, QP_CLOSED, ND_SUCCESS);
         link_free(link);
@@ -47,7 +47,7 @@ bool connector_make_free(struct connector *connector)
 {
     if (is_in(connector, LINK_CLOSED) && !connector->link->was_established) {
         link_free(connector->link);
-        connector->link = NULL;
+        connector->link = nullptr;
     }
     return !connector->link && !connector->listener;
 }
@@ -101,11 +101,11 @@ static HRESULT start_connecting(struct connector *connector, const struct sockad
     if (terms->qp->state != QP_IDLE || !connector_make_free(connector))
         return ND_CONNECTION_ACTIVE;
     HRESULT status = connector->port ? ND_SUCCESS : port_claim(&connector->port, false);
-    struct link *link = status ? NULL : link_new(LINK_SURVEYING);
+    struct link *link = status ? nullptr : link_new(LINK_SURVEYING);
 
     if (!link)
         return status ? status : ND_INSUFFICIENT_RESOURCES;
-    status = pending_add(&connector->object, terms->overlapped, WAIT_CONNECT, NULL);
+    status = pending_add(&connector->object, terms->overlapped, WAIT_CONNECT, nullptr);
     if (status != ND_PENDING) {
         link_free(link);
         return status;
@@ -152,11 +152,11 @@ HRESULT connector_complete(struct connector *connector, OVERLAPPED *overlapped)
 {
     enter();
     HRESULT status = is_in(connector, LINK_ACCEPTED)
-                         ? pending_add(&connector->object, overlapped, WAIT_CONNECT, NULL)
+                         ? pending_add(&connector->object, overlapped, WAIT_CONNECT, nullptr)
                          : refusal(connector);
 
     if (status == ND_PENDING) {
-        link_send(connector->link, CONTROL_READY, ND_SUCCESS, NULL);
+        link_send(connector->link, CONTROL_READY, ND_SUCCESS, nullptr);
         link_establish(connector->link);
     }
     return leave(status);
@@ -172,7 +172,7 @@ HRESULT connector_accept(struct connector *connector, const struct terms *terms)
     if (terms->qp->state != QP_IDLE)
         return leave(ND_CONNECTION_ACTIVE);
     status = is_in(connector, LINK_OFFERED)
-                 ? pending_add(&connector->object, terms->overlapped, WAIT_CONNECT, NULL)
+                 ? pending_add(&connector->object, terms->overlapped, WAIT_CONNECT, nullptr)
                  : refusal(connector);
     if (status == ND_PENDING) {
         LOG(CONNECTOR, "connection %#x accepted", connector->link->id);
@@ -241,7 +241,7 @@ HRESULT connector_notify_disconnect(struct connector *connector, OVERLAPPED *ove
     enter();
     if (!was_connected(connector))
         return leave(ND_CONNECTION_INVALID);
-    HRESULT status = pending_add(&connector->object, overlapped, WAIT_NOTIFY, NULL);
+    HRESULT status = pending_add(&connector->object, overlapped, WAIT_NOTIFY, nullptr);
 
     if (is_in(connector, LINK_CLOSED))
         pending_complete_all(&connector->object, WAIT_NOTIFY, ND_SUCCESS);
@@ -255,12 +255,12 @@ HRESULT connector_disconnect(struct connector *connector, OVERLAPPED *overlapped
     if (!was_connected(connector) || connector->disconnected)
         return leave(ND_CONNECTION_INVALID);
     struct qp *qp = connector->link->qp;
-    HRESULT status = pending_add(&connector->object, overlapped, WAIT_DISCONNECT, NULL);
+    HRESULT status = pending_add(&connector->object, overlapped, WAIT_DISCONNECT, nullptr);
 
     if (status != ND_PENDING)
         return leave(status);
     connector->disconnected = true;
-    link_close(connector->link, ND_SUCCESS, NULL);
+    link_close(connector->link, ND_SUCCESS, nullptr);
     if (qp)
         qp_flush(qp, QP_CLOSED, ND_SUCCESS);
     if (!qp || !qp->transfers)

@@ -22,7 +22,7 @@ struct grant {
     size_t bytes;
     unsigned access;       /* ND_MR_FLAG_ bits. */
     struct region *region; /* That it lies in. */
-    struct qp *qp;         /* The only one that a window serves. NULL for a region's own grant. */
+    struct qp *qp;         /* The only one that a window serves. nullptr for a region's own grant. */
 };
 
 struct region {
@@ -45,7 +45,7 @@ struct cq {
     struct cq_entry {
         ND2_RESULT result;
         uint32_t *slots_used; /* Of its queue. The slot is free once the result has been taken. */
-    } * entries;
+    } *entries;
     uint32_t depth, first;
     _Atomic uint32_t count; /* Read without the mutex, to tell whether to poll. */
     bool overrun;
@@ -64,7 +64,7 @@ enum urgency {
 struct transfer {
     void (*done)(struct transfer *transfer);
     struct qp *qp;
-    struct region *region; /* The peer's target or source, or NULL. */
+    struct region *region; /* The peer's target or source, or nullptr. */
     bool active;
 };
 
@@ -222,7 +222,7 @@ HRESULT engine_hold(void);
 void engine_drop(void);
 
 /* Without the mutex too, but it returns true if it has taken it. The caller then has to leave(). */
-__attribute__((warn_unused_result)) bool engine_poll(void);
+[[nodiscard]] bool engine_poll(void);
 
 /* Makes progress until `is_over`, and drops the mutex meanwhile. */
 void engine_wait(bool (*is_over)(const void *argument), const void *argument);
@@ -280,14 +280,13 @@ struct pending {
 /* Zeroed, with one reference, and holding its adapter. Without the mutex. */
 void *object_new(size_t bytes, const struct object_class *class, const struct creation *creation);
 
-/* Makes `object` hold `parent`, which may be NULL. */
+/* Makes `object` hold `parent`, which may be nullptr. */
 void object_depend(struct object *object, struct object *parent);
 
 /* ND_PENDING, or ND_NO_MEMORY. */
 HRESULT pending_add(struct object *object, OVERLAPPED *overlapped, enum wait_tag tag,
                     struct connector *connector);
-__attribute__((noinline)) void pending_complete(struct object *object, struct pending *pending,
-                                                HRESULT status);
+[[gnu::noinline]] void pending_complete(struct object *object, struct pending *pending, HRESULT status);
 
 /* Returns whether there were any. */
 bool pending_complete_all(struct object *object, enum wait_tag tag, HRESULT status);
@@ -297,14 +296,14 @@ HRESULT overlapped_succeed(const struct object *object, OVERLAPPED *overlapped);
 
 /* memory.c */
 
-/* The region that holds this memory of ours, if the token allows that access; else NULL. */
+/* The region that holds this memory of ours, if the token allows that access; else nullptr. */
 struct region *memory_check_remote(const struct qp *qp, uint32_t token, uint64_t address, uint32_t bytes,
                                    unsigned access);
 bool memory_check_local(const struct qp *qp, const struct request *request, unsigned access);
 HRESULT window_check_bind(const struct qp *qp, const struct post *post);
 HRESULT window_bind(struct qp *qp, const struct post *post);
 
-/* NULL unless that token is a window's, and the window serves this queue pair. */
+/* nullptr unless that token is a window's, and the window serves this queue pair. */
 struct window *window_find(const struct qp *qp, uint32_t token);
 void window_unbind(struct window *window);
 void regions_destroy_owned(struct adapter *adapter);
@@ -326,7 +325,7 @@ unsigned request_slice(const struct request *request, uint32_t offset, uint32_t 
                        mx_segment_t *segments);
 void request_store(const struct request *request, uint32_t offset, const void *data, uint32_t bytes);
 
-/* NULL if none is posted. */
+/* nullptr if none is posted. */
 struct request *srq_take(struct srq *srq);
 
 /* qp.c */
@@ -338,7 +337,7 @@ void qp_complete(struct qp *qp, struct request *request, bool solicited);
 void qp_settle(struct qp *qp);
 
 /* Cancels all that is outstanding. With a failure, the oldest unfinished operation gets that status. */
-__attribute__((cold, noinline)) void qp_flush(struct qp *qp, enum qp_state state, HRESULT failure);
+[[gnu::cold, gnu::noinline]] void qp_flush(struct qp *qp, enum qp_state state, HRESULT failure);
 
 /* initiator.c */
 
@@ -365,19 +364,19 @@ struct link *link_new(enum link_state state);
 void link_free(struct link *link);
 void link_send(struct link *link, enum control_verb verb, HRESULT reason, const struct private_data *data);
 
-/* Tells the peer why, and ends it here. `data` may be NULL. */
+/* Tells the peer why, and ends it here. `data` may be nullptr. */
 void link_close(struct link *link, HRESULT reason, const struct private_data *data);
 
 /* The same for a mistake of either side's program, which the user should hear of. */
-void link_break(struct link *link, HRESULT reason, const char *format, ...)
-    __attribute__((cold, noinline, format(printf, 3, 4)));
+[[gnu::cold, gnu::noinline, gnu::format(printf, 3, 4)]] void link_break(struct link *link, HRESULT reason,
+                                                                        const char *format, ...);
 
 /* The peer has closed it, or cannot be reached. */
 void link_end(struct link *link, HRESULT reason);
 void link_lost(struct link *link, mx_status_code_t code);
 void link_establish(struct link *link);
-__attribute__((cold, noinline)) void link_take_control(mx_endpoint_addr_t source, struct envelope envelope,
-                                                       const void *data, uint32_t bytes);
+[[gnu::cold, gnu::noinline]] void link_take_control(mx_endpoint_addr_t source, struct envelope envelope,
+                                                    const void *data, uint32_t bytes);
 void link_take_ping(mx_endpoint_addr_t source, struct envelope envelope);
 void links_tick(void);
 

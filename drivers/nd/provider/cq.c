@@ -28,7 +28,7 @@ HRESULT cq_create(const struct creation *creation, uint32_t depth)
 {
     static const struct object_class class = {cq_destroy, cq_disarm};
     struct cq_entry *entries = malloc(depth * sizeof *entries);
-    struct cq *cq = entries ? object_new(sizeof *cq, &class, creation) : NULL;
+    struct cq *cq = entries ? object_new(sizeof *cq, &class, creation) : nullptr;
 
     if (!cq) {
         free(entries);
@@ -79,7 +79,7 @@ HRESULT cq_notify(struct cq *cq, ULONG type, OVERLAPPED *overlapped)
         return ND_INVALID_PARAMETER_1;
     enter();
     HRESULT status =
-        cq->overrun ? ND_BUFFER_OVERFLOW : pending_add(&cq->object, overlapped, WAIT_NOTIFY, NULL);
+        cq->overrun ? ND_BUFFER_OVERFLOW : pending_add(&cq->object, overlapped, WAIT_NOTIFY, nullptr);
 
     if (status == ND_PENDING) {
         cq->armed = cq->armed ? min(cq->armed, urgencies[type]) : urgencies[type];
@@ -136,5 +136,5 @@ void cq_forget_queue(struct cq *cq, const uint32_t *slots_used)
 {
     for (uint32_t i = 0; i < count_of(cq); i++)
         if (entry_at(cq, i)->slots_used == slots_used)
-            entry_at(cq, i)->slots_used = NULL;
+            entry_at(cq, i)->slots_used = nullptr;
 }

@@ -15,7 +15,7 @@ bool acks_are_owed(void)
 
 static void send_ack(struct qp *qp)
 {
-    send_message(qp->link, (struct envelope){MESSAGE_ACK}, NULL, 0);
+    send_message(qp->link, (struct envelope){MESSAGE_ACK}, nullptr, 0);
 }
 
 void ack_owe(struct qp *qp)
@@ -56,7 +56,8 @@ static uint64_t address_envelope(struct link *link, struct envelope envelope)
 /* Should it be lost with its connection, the next ping fails too. */
 void send_message(struct link *link, struct envelope envelope, mx_segment_t *segments, unsigned count)
 {
-    mx_isend(engine.endpoint, segments, count, link->address, address_envelope(link, envelope), NULL, NULL);
+    mx_isend(engine.endpoint, segments, count, link->address, address_envelope(link, envelope), nullptr,
+             nullptr);
 }
 
 static void begin_transfer(struct transfer *transfer)
@@ -76,7 +77,7 @@ void send_bulk(struct transfer *transfer, struct envelope envelope, mx_segment_t
     begin_transfer(transfer);
     /* If MX is out of windows, an empty message takes its place, and the peer breaks the connection. */
     if (mx_issend(engine.endpoint, segments, count, link->address, match, transfer, &request))
-        mx_isend(engine.endpoint, NULL, 0, link->address, match, transfer, &request);
+        mx_isend(engine.endpoint, nullptr, 0, link->address, match, transfer, &request);
 }
 
 void receive_bulk(struct transfer *transfer, struct envelope envelope, mx_segment_t *segments, unsigned count)

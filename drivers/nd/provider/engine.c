@@ -55,10 +55,10 @@ static bool answer_is_due;
 static _Atomic bool stopping;
 static _Atomic unsigned polls;
 static _Atomic uint64_t next_tick_ms; /* 0 while there is no link. */
-static _Thread_local struct {
+static thread_local struct {
     bool polling;
     bool entered; /* A poll keeps the mutex from its first message on, as it has results to take next. */
-} caller __attribute__((tls_model("initial-exec")));
+} caller [[gnu::tls_model("initial-exec")]];
 
 uint64_t now_ms(void)
 {
@@ -78,8 +78,8 @@ static void kick_leader(void)
     if (pthread_equal(leader_thread, pthread_self()))
         mx_wakeup(engine.endpoint);
     else if (!kicked)
-        kicked = !mx_isend(engine.endpoint, NULL, 0, own_address,
-                           envelope_pack((struct envelope){MESSAGE_WAKE}), NULL, &request);
+        kicked = !mx_isend(engine.endpoint, nullptr, 0, own_address,
+                           envelope_pack((struct envelope){MESSAGE_WAKE}), nullptr, &request);
 }
 
 void engine_signal(void)
@@ -196,7 +196,7 @@ MESSAGE_PATH static mx_unexp_handler_action_t handle_message(void *context, mx_e
     return action;
 }
 
-__attribute__((noinline)) static void handle_completion(const mx_status_t *status)
+[[gnu::noinline]] static void handle_completion(const mx_status_t *status)
 {
     if (envelope_unpack(status->match_info).kind == MESSAGE_WAKE) {
         kicked = false;
@@ -330,14 +330,14 @@ static void *run_thread(void *unused)
         }
     }
     leave(ND_SUCCESS);
-    return NULL;
+    return nullptr;
 }
 
 /* Processes that share a machine should not all take the same processor. */
 static void bind_to_processor(void)
 {
     cpu_set_t allowed, chosen;
-    DIR *threads = sched_getaffinity(0, sizeof allowed, &allowed) ? NULL : opendir("/proc/self/task");
+    DIR *threads = sched_getaffinity(0, sizeof allowed, &allowed) ? nullptr : opendir("/proc/self/task");
     int processor = -1;
 
     if (!threads) {
@@ -350,7 +350,7 @@ static void bind_to_processor(void)
     CPU_SET(processor, &chosen);
     for (const struct dirent *entry; (entry = readdir(threads));)
         if (*entry->d_name != '.')
-            sched_setaffinity((pid_t)strtol(entry->d_name, NULL, 10), sizeof chosen, &chosen);
+            sched_setaffinity((pid_t)strtol(entry->d_name, nullptr, 10), sizeof chosen, &chosen);
     closedir(threads);
     LOG(CADAPTER, "bound to processor %d", processor);
 }
@@ -369,24 +369,24 @@ static HRESULT start(void)
     }
     mx_get_endpoint_addr(engine.endpoint, &own_address);
     mx_decompose_endpoint_addr(own_address, &engine.nic_id, &engine.endpoint_id);
-    mx_get_info(engine.endpoint, MX_MAX_NATIVE_ENDPOINTS, NULL, 0, &engine.endpoint_count,
+    mx_get_info(engine.endpoint, MX_MAX_NATIVE_ENDPOINTS, nullptr, 0, &engine.endpoint_count,
                 sizeof engine.endpoint_count);
-    mx_set_request_timeout(engine.endpoint, NULL, settings.timeout_ms);
+    mx_set_request_timeout(engine.endpoint, nullptr, settings.timeout_ms);
     mx_set_wait_spin(engine.endpoint, 0);
     owner = getpid();
     stopping = kicked = standing_by = answer_is_due = false;
     answers = 0;
     next_tick_ms = 0;
     patience = LEAST_PATIENCE_MESSAGES;
-    mx_register_unexp_handler(engine.endpoint, handle_message, NULL);
+    mx_register_unexp_handler(engine.endpoint, handle_message, nullptr);
     if (settings.affinity)
         bind_to_processor();
 
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
-    int error = pthread_create(&thread, NULL, run_thread, NULL);
+    int error = pthread_create(&thread, nullptr, run_thread, nullptr);
 
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    pthread_sigmask(SIG_SETMASK, &previous, nullptr);
     if (error)
         mx_close_endpoint(engine.endpoint);
     return error ? ND_INSUFFICIENT_RESOURCES : ND_SUCCESS;
@@ -399,7 +399,7 @@ static void stop(void)
     kick_leader();
     pthread_cond_signal(&unparked);
     leave(ND_SUCCESS);
-    pthread_join(thread, NULL);
+    pthread_join(thread, nullptr);
     mx_close_endpoint(engine.endpoint);
     table_destroy(&engine.links);
     table_destroy(&engine.grants);
@@ -424,7 +424,7 @@ void engine_drop(void)
 }
 
 /* A program may exit as soon as its last receive has completed. The sender must still hear of that. */
-__attribute__((destructor)) static void acknowledge_at_exit(void)
+[[gnu::destructor]] static void acknowledge_at_exit(void)
 {
     struct timespec limit;
 

@@ -5,7 +5,7 @@
 
 #define OVERLAPPED_METHODS                                                                                   \
     UNKNOWN_METHODS, .CancelOverlappedRequests = (void *)object_cancel,                                      \
-                     .GetOverlappedResult = (void *)get_result
+        .GetOverlappedResult = (void *)get_result
 
 enum {
     COMMON_FLAGS = ND_OP_FLAG_SILENT_SUCCESS | ND_OP_FLAG_READ_FENCE,
@@ -192,8 +192,8 @@ static HRESULT connector_create_endpoint(INDConnector *self, INDCompletionQueue 
 {
     struct qp_shape shape = {object_as(inbound_cq, &cq_face, self),
                              object_as(outbound_cq, &cq_face, self),
-                             NULL,
-                             NULL,
+                             nullptr,
+                             nullptr,
                              inbound_entries,
                              outbound_entries,
                              inbound_sges,
@@ -216,7 +216,7 @@ static struct terms terms_of(INDConnector *self, INDEndpoint *endpoint, const vo
 {
     struct qp *qp = object_as(endpoint, &endpoint_face, self);
 
-    return (struct terms){qp, qp ? qp_v1_reads(qp) : (struct read_limits){0}, {data, bytes}, overlapped};
+    return (struct terms){qp, qp ? qp_v1_reads(qp) : (struct read_limits){}, {data, bytes}, overlapped};
 }
 
 static HRESULT connector_connect_v1(INDConnector *self, INDEndpoint *endpoint, const struct sockaddr *address,
@@ -412,7 +412,7 @@ static const struct face provider_face = {
 
 static HRESULT factory_create(IClassFactory *self, IUnknown *outer, REFIID iid, void **object)
 {
-    *object = NULL;
+    *object = nullptr;
     if (outer)
         return CLASS_E_NOAGGREGATION;
     if (!face_has(&provider_face, iid))

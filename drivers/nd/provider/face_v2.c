@@ -4,7 +4,7 @@
 
 #define OVERLAPPED_METHODS                                                                                   \
     UNKNOWN_METHODS, .CancelOverlappedRequests = (void *)object_cancel,                                      \
-                     .GetOverlappedResult = (void *)object_result
+        .GetOverlappedResult = (void *)object_result
 
 /* Makes a call of the core's with its SIZE_T `size` standing for the caller's ULONG. */
 #define WITH_SIZE(bytes, call)                                                                               \
@@ -260,7 +260,7 @@ static HRESULT check_creation(const struct creation *creation, REFIID iid)
 {
     if (!creation->object)
         return ND_INVALID_PARAMETER;
-    *creation->object = NULL;
+    *creation->object = nullptr;
     if (!face_has(creation->face, iid))
         return E_NOINTERFACE;
     return !creation->face->base_iid || NdWin32IsFile(creation->file) ? ND_SUCCESS : ND_INVALID_HANDLE;
@@ -292,10 +292,10 @@ static HRESULT adapter_create_region(IND2Adapter *self, REFIID iid, HANDLE file,
 
 static HRESULT adapter_create_window(IND2Adapter *self, REFIID iid, void **object)
 {
-    struct creation creation = {&window_face, (struct adapter *)self, NULL, object};
+    struct creation creation = {&window_face, (struct adapter *)self, nullptr, object};
     HRESULT status = check_creation(&creation, iid);
 
-    return status ? status : window_create(&creation, NULL);
+    return status ? status : window_create(&creation, nullptr);
 }
 
 static HRESULT adapter_create_srq(IND2Adapter *self, REFIID iid, HANDLE file, ULONG depth, ULONG max_sges,
@@ -312,7 +312,7 @@ static HRESULT adapter_create_srq(IND2Adapter *self, REFIID iid, HANDLE file, UL
 static HRESULT create_qp(IND2Adapter *self, REFIID iid, const struct qp_shape *shape, HRESULT bad_parameter,
                          void **object)
 {
-    struct creation creation = {&qp_face, (struct adapter *)self, NULL, object};
+    struct creation creation = {&qp_face, (struct adapter *)self, nullptr, object};
     HRESULT status = check_creation(&creation, iid);
 
     return status ? status : bad_parameter ? bad_parameter : qp_create(&creation, shape);
@@ -324,7 +324,7 @@ static HRESULT adapter_create_qp(IND2Adapter *self, REFIID iid, IUnknown *receiv
 {
     struct qp_shape shape = {object_as(receive_cq, &cq_face, self),
                              object_as(initiator_cq, &cq_face, self),
-                             NULL,
+                             nullptr,
                              context,
                              receive_depth,
                              initiator_depth,

@@ -114,7 +114,7 @@ void initiator_take_ack(struct qp *qp, uint16_t ack)
         do
             request = TAILQ_NEXT(request, link);
         while (request != qp->next_to_issue && is_local(request));
-        qp->next_to_ack = request == qp->next_to_issue ? NULL : request;
+        qp->next_to_ack = request == qp->next_to_issue ? nullptr : request;
     }
 }
 
@@ -130,7 +130,7 @@ static struct request *find_read(struct qp *qp, uint16_t number, bool bulk, uint
             (bulk ? bytes == request->length : bytes <= request->length - request->position))
             return request;
     link_break(qp->link, ND_CONNECTION_ABORTED, "the peer's data fits no read");
-    return NULL;
+    return nullptr;
 }
 
 static void finish_read(struct qp *qp, struct request *request)

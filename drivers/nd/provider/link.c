@@ -13,7 +13,7 @@ struct link *link_new(enum link_state state)
 
     if (!link || !(link->id = table_add(&engine.links, link, LINK_ID_BITS))) {
         free(link);
-        return NULL;
+        return nullptr;
     }
     link->state = state;
     link->local.sin_family = link->peer.sin_family = AF_INET;
@@ -24,7 +24,7 @@ struct link *link_new(enum link_state state)
 void link_free(struct link *link)
 {
     if (link->qp)
-        link->qp->link = NULL;
+        link->qp->link = nullptr;
     table_remove(&engine.links, link->id);
     free(link);
 }
@@ -35,7 +35,7 @@ void link_send(struct link *link, enum control_verb verb, HRESULT reason, const 
                                 ntohs(link->local.sin_port), ntohl(link->peer.sin_addr.s_addr),
                                 ntohs(link->peer.sin_port), link->reads.inbound, link->reads.outbound}}};
     mx_segment_t segments[] = {{control.words, sizeof control.words},
-                               {data ? (void *)data->bytes : NULL, data ? data->length : 0}};
+                               {data ? (void *)data->bytes : nullptr, data ? data->length : 0}};
 
     for (size_t i = 0; i < ARRAYSIZE(control.words); i++)
         control.words[i] = htonl(control.words[i]);
@@ -81,8 +81,8 @@ void link_end(struct link *link, HRESULT reason)
     }
     if (link->qp) {
         link->qp->state = QP_IDLE;
-        link->qp->link = NULL;
-        link->qp = NULL;
+        link->qp->link = nullptr;
+        link->qp = nullptr;
     }
     if (link->connector)
         pending_complete_all(&link->connector->object, WAIT_CONNECT, reason ? reason : ND_CONNECTION_ABORTED);
@@ -114,7 +114,7 @@ void link_break(struct link *link, HRESULT reason, const char *format, ...)
     vsnprintf(cause, sizeof cause, format, arguments);
     va_end(arguments);
     warn_of_end(link, cause);
-    link_close(link, reason, NULL);
+    link_close(link, reason, nullptr);
 }
 
 void link_lost(struct link *link, mx_status_code_t code)
@@ -125,7 +125,7 @@ void link_lost(struct link *link, mx_status_code_t code)
         return;
     warn_of_end(link, mx_strstatus(code));
     /* The peer may be alive and well: a transfer also fails if its memory is unmapped. */
-    link_send(link, CONTROL_CLOSE, ND_CONNECTION_ABORTED, NULL);
+    link_send(link, CONTROL_CLOSE, ND_CONNECTION_ABORTED, nullptr);
     link_end(link, silent                          ? ND_IO_TIMEOUT
                    : link->state == LINK_REQUESTED ? ND_CONNECTION_REFUSED
                                                    : ND_CONNECTION_ABORTED);
@@ -157,7 +157,7 @@ static void keep_terms(struct link *link, const struct control *control, uint32_
 /* Answers a message that has no link here. */
 static void answer(mx_endpoint_addr_t source, uint32_t remote_id, enum control_verb verb, HRESULT reason)
 {
-    link_send(&(struct link){.address = source, .remote_id = remote_id}, verb, reason, NULL);
+    link_send(&(struct link){.address = source, .remote_id = remote_id}, verb, reason, nullptr);
 }
 
 static void take_connect(mx_endpoint_addr_t source, const struct control *request, uint32_t private_bytes)
@@ -238,7 +238,7 @@ static void ping(struct link *link)
                                 .read = link->id};
     mx_request_t request;
 
-    link->pinging = !mx_issend(engine.endpoint, NULL, 0, link->address, envelope_pack(envelope),
+    link->pinging = !mx_issend(engine.endpoint, nullptr, 0, link->address, envelope_pack(envelope),
                                (void *)(uintptr_t)link->id, &request);
 }
 

@@ -7,7 +7,7 @@ static void listener_destroy(struct object *object)
 
     LOG(CLISTEN, "listener %p closed", (void *)listener);
     while (!TAILQ_EMPTY(&listener->offers))
-        link_close(TAILQ_FIRST(&listener->offers), ND_CONNECTION_REFUSED, NULL);
+        link_close(TAILQ_FIRST(&listener->offers), ND_CONNECTION_REFUSED, nullptr);
     if (listener->listening)
         LIST_REMOVE(listener, link);
     port_release(ntohs(listener->address.sin_port));
@@ -66,7 +66,7 @@ static void leave_backlog(struct link *offer)
 {
     TAILQ_REMOVE(&offer->listener->offers, offer, backlog_link);
     offer->listener->waiting--;
-    offer->listener = NULL;
+    offer->listener = nullptr;
 }
 
 static void pair_up(struct listener *listener)
@@ -114,14 +114,14 @@ bool listener_offer(struct link *offer)
         return false;
     bool has_room = listener->waiting < listener->backlog;
 
-    link_send(offer, CONTROL_MINE, ND_SUCCESS, NULL);
+    link_send(offer, CONTROL_MINE, ND_SUCCESS, nullptr);
     offer->listener = listener;
     TAILQ_INSERT_TAIL(&listener->offers, offer, backlog_link);
     listener->waiting++;
     if (has_room)
         pair_up(listener);
     else
-        link_close(offer, ND_CONNECTION_REFUSED, NULL);
+        link_close(offer, ND_CONNECTION_REFUSED, nullptr);
     return true;
 }
 

@@ -24,7 +24,7 @@ static HRESULT grant_issue(struct grant *grant, struct grant terms)
 static void grant_revoke(struct grant *grant)
 {
     table_remove(&engine.grants, grant->token);
-    *grant = (struct grant){0};
+    *grant = (struct grant){};
 }
 
 static const struct grant *grant_covering(const struct qp *qp, uint32_t token, uint64_t address,
@@ -34,10 +34,10 @@ static const struct grant *grant_covering(const struct qp *qp, uint32_t token, u
 
     if (!grant || grant->region->object.adapter != qp->object.adapter || (grant->qp && grant->qp != qp) ||
         (grant->access & access) != access)
-        return NULL;
+        return nullptr;
     uint64_t offset = address - (uintptr_t)grant->base;
 
-    return offset <= grant->bytes && bytes <= grant->bytes - offset ? grant : NULL;
+    return offset <= grant->bytes && bytes <= grant->bytes - offset ? grant : nullptr;
 }
 
 struct region *memory_check_remote(const struct qp *qp, uint32_t token, uint64_t address, uint32_t bytes,
@@ -45,7 +45,7 @@ struct region *memory_check_remote(const struct qp *qp, uint32_t token, uint64_t
 {
     const struct grant *grant = grant_covering(qp, token, address, bytes, access);
 
-    return grant ? grant->region : NULL;
+    return grant ? grant->region : nullptr;
 }
 
 static const struct grant *region_covering(const struct qp *qp, uint32_t token, const void *address,
@@ -53,7 +53,7 @@ static const struct grant *region_covering(const struct qp *qp, uint32_t token, 
 {
     const struct grant *grant = grant_covering(qp, token, (uintptr_t)address, bytes, access);
 
-    return grant && !grant->qp ? grant : NULL;
+    return grant && !grant->qp ? grant : nullptr;
 }
 
 bool memory_check_local(const struct qp *qp, const struct request *request, unsigned access)
@@ -165,7 +165,7 @@ HRESULT adapter_register(struct adapter *adapter, const void *buffer, size_t byt
                          ND_MR_HANDLE *handle)
 {
     HRESULT status = check_buffer(buffer, bytes);
-    struct region *region = status ? NULL : calloc(1, sizeof *region);
+    struct region *region = status ? nullptr : calloc(1, sizeof *region);
 
     if (!region)
         return status ? status : ND_NO_MEMORY;
@@ -186,7 +186,7 @@ HRESULT adapter_deregister(struct adapter *adapter, uint32_t token, OVERLAPPED *
     enter();
     const struct grant *grant = table_find(&engine.grants, token);
     struct region *region =
-        grant && !grant->qp && grant->region->object.adapter == adapter ? grant->region : NULL;
+        grant && !grant->qp && grant->region->object.adapter == adapter ? grant->region : nullptr;
     HRESULT status = region ? deregister(region) : ND_INVALID_HANDLE;
 
     if (status)
@@ -266,7 +266,7 @@ struct window *window_find(const struct qp *qp, uint32_t token)
 {
     struct grant *grant = table_find(&engine.grants, token);
 
-    return grant && grant->qp == qp ? CONTAINING_RECORD(grant, struct window, grant) : NULL;
+    return grant && grant->qp == qp ? CONTAINING_RECORD(grant, struct window, grant) : nullptr;
 }
 
 void window_unbind(struct window *window)

@@ -14,7 +14,7 @@ void *object_new(size_t bytes, const struct object_class *class, const struct cr
 
     *creation->object = object;
     if (!object)
-        return NULL;
+        return nullptr;
     object->methods = creation->face->methods;
     object->face = creation->face;
     object->class = class;
@@ -46,7 +46,7 @@ void *object_as(void *candidate, const struct face *face, const void *user)
     return object && object->methods == face->methods &&
                    object->adapter == ((const struct object *)user)->adapter
                ? object
-               : NULL;
+               : nullptr;
 }
 
 bool face_has(const struct face *face, REFIID iid)
@@ -59,7 +59,7 @@ HRESULT object_query(void *self, REFIID iid, void **found)
 {
     if (!found)
         return E_POINTER;
-    *found = NULL;
+    *found = nullptr;
     if (!face_has(((struct object *)self)->face, iid))
         return E_NOINTERFACE;
     object_add_reference(self);
@@ -128,7 +128,7 @@ HRESULT object_result(void *self, OVERLAPPED *overlapped, BOOL wait)
 HRESULT pending_add(struct object *object, OVERLAPPED *overlapped, enum wait_tag tag,
                     struct connector *connector)
 {
-    struct pending *pending = overlapped ? malloc(sizeof *pending) : NULL;
+    struct pending *pending = overlapped ? malloc(sizeof *pending) : nullptr;
 
     if (!pending)
         return overlapped ? ND_NO_MEMORY : ND_INVALID_PARAMETER;
@@ -142,7 +142,7 @@ void pending_complete(struct object *object, struct pending *pending, HRESULT st
 {
     TAILQ_REMOVE(&object->pending, pending, link);
     if (pending->connector)
-        pending->connector->listener = NULL;
+        pending->connector->listener = nullptr;
     NdWin32CompleteRequest(object->file, pending->overlapped, status);
     free(pending);
     engine_note_unpolled_work();

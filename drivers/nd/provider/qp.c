@@ -13,7 +13,7 @@ void qp_complete(struct qp *qp, struct request *request, bool solicited)
 {
     bool is_receive = request->type == Nd2RequestTypeReceive;
     struct queue *queue = !is_receive ? &qp->sends : qp->srq ? &qp->srq->queue : &qp->receives;
-    uint32_t *slots_used = is_receive && qp->srq ? NULL : &queue->used;
+    uint32_t *slots_used = is_receive && qp->srq ? nullptr : &queue->used;
     ND2_RESULT result = {request->status, request->status ? 0 : request->length, qp->context,
                          request->context, request->type};
 
@@ -32,7 +32,7 @@ static void cancel_receives(struct qp *qp)
         qp->inbound.receive->status = ND_CANCELED;
         qp_complete(qp, qp->inbound.receive, false);
     }
-    qp->inbound = (struct inbound){0};
+    qp->inbound = (struct inbound){};
     for (struct request *request; (request = TAILQ_FIRST(&qp->receives.posted));) {
         TAILQ_REMOVE(&qp->receives.posted, request, link);
         request->status = ND_CANCELED;
@@ -72,7 +72,7 @@ void qp_settle(struct qp *qp)
 
 void qp_flush(struct qp *qp, enum qp_state state, HRESULT failure)
 {
-    struct request *request, *culprit = failure ? qp->next_to_ack : NULL;
+    struct request *request, *culprit = failure ? qp->next_to_ack : nullptr;
     bool cancelling = false;
 
     LOG(CENDPOINT, "queue pair %p flushed, status %#x", (void *)qp, failure);
@@ -85,7 +85,7 @@ void qp_flush(struct qp *qp, enum qp_state state, HRESULT failure)
             request->status = request == culprit ? failure : ND_CANCELED;
     }
     qp->state = state;
-    qp->next_to_issue = qp->next_to_ack = NULL;
+    qp->next_to_issue = qp->next_to_ack = nullptr;
     ack_forget(qp);
     while (!LIST_EMPTY(&qp->windows))
         window_unbind(LIST_FIRST(&qp->windows));
@@ -102,12 +102,12 @@ static void qp_destroy(struct object *object)
     struct qp *qp = (struct qp *)object;
 
     if (qp->link)
-        link_close(qp->link, qp->state == QP_CONNECTING ? ND_CONNECTION_ABORTED : ND_SUCCESS, NULL);
+        link_close(qp->link, qp->state == QP_CONNECTING ? ND_CONNECTION_ABORTED : ND_SUCCESS, nullptr);
     qp_flush(qp, QP_CLOSED, ND_SUCCESS);
     if (qp->transfers)
         engine_wait(is_quiet, qp);
     if (qp->link)
-        qp->link->qp = NULL;
+        qp->link->qp = nullptr;
     cq_forget_queue(qp->receive_cq, &qp->receives.used);
     cq_forget_queue(qp->initiator_cq, &qp->sends.used);
     queue_destroy(&qp->receives);
@@ -200,7 +200,7 @@ HRESULT qp_flush_all(struct qp *qp)
 {
     enter();
     if (qp->state == QP_CONNECTED)
-        link_close(qp->link, ND_SUCCESS, NULL);
+        link_close(qp->link, ND_SUCCESS, nullptr);
     else if (qp->state == QP_HELD)
         qp_flush(qp, QP_BROKEN, ND_SUCCESS);
     else

@@ -144,7 +144,7 @@ HRESULT srq_modify(struct srq *srq, uint32_t depth, uint32_t threshold)
 HRESULT srq_notify(struct srq *srq, OVERLAPPED *overlapped)
 {
     enter();
-    HRESULT status = pending_add(&srq->object, overlapped, WAIT_NOTIFY, NULL);
+    HRESULT status = pending_add(&srq->object, overlapped, WAIT_NOTIFY, nullptr);
 
     notify_if_low(srq);
     return leave(status);

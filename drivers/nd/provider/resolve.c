@@ -44,7 +44,7 @@ static void collect(struct address_set *set, const struct in_addr *near)
 
 void provider_addresses(struct address_set *set)
 {
-    collect(set, NULL);
+    collect(set, nullptr);
 }
 
 static size_t short_length(const char *name)
@@ -54,7 +54,7 @@ static size_t short_length(const char *name)
 
 static void explain_missing(const char *ip, const char *host_name)
 {
-    mx_peer_info_t *peers = NULL;
+    mx_peer_info_t *peers = nullptr;
     uint32_t count = 0, index = 0;
 
     mx_get_peers(0, &peers, &count);
@@ -83,7 +83,7 @@ HRESULT resolve_nic(struct in_addr address, uint64_t *nic_id)
         return ND_NETWORK_UNREACHABLE;
     }
     int error =
-        getnameinfo((struct sockaddr *)&target, sizeof target, name, sizeof name, NULL, 0, NI_NAMEREQD);
+        getnameinfo((struct sockaddr *)&target, sizeof target, name, sizeof name, nullptr, 0, NI_NAMEREQD);
 
     if (error) {
         warn("cannot connect to %s: it has no host name: %s", address_text(&target).text,

@@ -32,7 +32,7 @@ static const char *variable(const char *name)
 {
     const char *text = getenv(name);
 
-    return text && *skip_blanks(text) ? skip_blanks(text) : NULL;
+    return text && *skip_blanks(text) ? skip_blanks(text) : nullptr;
 }
 
 static uint32_t number(const char *name, uint32_t least, uint32_t most, uint32_t fallback)
@@ -86,7 +86,7 @@ static void read_subnet(void)
 
 void settings_read(void)
 {
-    settings = (struct settings){0};
+    settings = (struct settings){};
     settings.spin_count = number("NDPROV_MX_SPIN_COUNT", 0, UINT32_MAX, 200);
     if (number("NDPROV_MX_BLOCKING", 0, 1, 0))
         settings.spin_count = 0;

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <netinet/in.h>
-#include <stdbool.h>
 #include <stdint.h>
 
 struct settings {
@@ -20,7 +19,7 @@ extern struct settings settings;
 void settings_read(void);
 
 /* One line on standard error. */
-void warn(const char *format, ...) __attribute__((format(printf, 1, 2)));
+[[gnu::format(printf, 1, 2)]] void warn(const char *format, ...);
 
 enum debug_mask {
     DEBUG_CONNECTOR = 1,
@@ -41,4 +40,4 @@ enum debug_mask {
             log_line(#area, __VA_ARGS__);                                                                    \
     } while (0)
 
-void log_line(const char *area, const char *format, ...) __attribute__((format(printf, 2, 3)));
+[[gnu::format(printf, 2, 3)]] void log_line(const char *area, const char *format, ...);

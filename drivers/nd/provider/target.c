@@ -6,7 +6,7 @@
 /* Programs spin on the last bytes of a write, so those must not show before the rest. */
 static void store_in_order(char *to, const char *from, uint32_t bytes)
 {
-    typedef uint64_t __attribute__((may_alias)) word;
+    typedef uint64_t word [[gnu::may_alias]];
     uint32_t done = bytes - min(bytes, TAIL_BYTES);
 
     memcpy(to, from, done);
@@ -32,7 +32,7 @@ static void end_receive(struct qp *qp, HRESULT status)
         qp->inbound.length, status);
     receive->status = status;
     receive->length = qp->inbound.length;
-    qp->inbound.receive = NULL;
+    qp->inbound.receive = nullptr;
     qp_complete(qp, receive, qp->inbound.solicited);
 }
 
@@ -48,7 +48,7 @@ static bool invalidate_for_peer(struct qp *qp)
     ND2_RESULT result = {ND_SUCCESS, 0, qp->context, window->invalidate_result, Nd2RequestTypeInvalidate};
 
     window_unbind(window);
-    if (result.RequestContext && !cq_add(qp->receive_cq, &result, false, NULL))
+    if (result.RequestContext && !cq_add(qp->receive_cq, &result, false, nullptr))
         qp->overran = true;
     return true;
 }
@@ -121,7 +121,7 @@ static void answer_read(struct qp *qp)
 
     if (!check_access(qp, &region))
         return;
-    struct transfer *transfer = inbound->bulk ? malloc(sizeof *transfer) : NULL;
+    struct transfer *transfer = inbound->bulk ? malloc(sizeof *transfer) : nullptr;
 
     if (inbound->bulk && !transfer) {
         link_break(qp->link, ND_REMOTE_ERROR, "there is no memory to answer a read");
@@ -234,7 +234,7 @@ bool target_take_bulk(struct qp *qp, struct envelope envelope, uint32_t bytes)
 {
     struct inbound *inbound = &qp->inbound;
     mx_segment_t segments[MAX_SGES];
-    struct region *region = NULL;
+    struct region *region = nullptr;
 
     if (!inbound->active || !inbound->bulk || inbound->transfer.active ||
         bytes != inbound->length - tail_bytes(inbound)) {

@@ -15,7 +15,7 @@ static const char *variable(const char *name)
 {
     const char *value = getenv(name);
 
-    return value && *value ? value : NULL;
+    return value && *value ? value : nullptr;
 }
 
 static char *catalogue_path(void)
@@ -26,10 +26,10 @@ static char *catalogue_path(void)
     if (variable("ND_CATALOGUE"))
         return strdup(variable("ND_CATALOGUE"));
     if (!config && !home)
-        return NULL;
+        return nullptr;
     return asprintf(&path, "%s%s/networkdirect/providers", config ? config : home, config ? "" : "/.config") <
                    0
-               ? NULL
+               ? nullptr
                : path;
 }
 
@@ -55,12 +55,12 @@ static char *trim(char *text)
     return text + strspn(text, " \t");
 }
 
-/* Returns NULL, or what is wrong with the line. */
+/* Returns nullptr, or what is wrong with the line. */
 static const char *add_line(struct catalogue *catalogue, char *line)
 {
     const char *text = trim(line);
     struct catalogue_line *lines = realloc(catalogue->lines, (catalogue->count + 1) * sizeof *lines);
-    char *copy = lines ? strdup(text) : NULL;
+    char *copy = lines ? strdup(text) : nullptr;
 
     if (lines)
         catalogue->lines = lines;
@@ -72,13 +72,13 @@ static const char *add_line(struct catalogue *catalogue, char *line)
         return "expected the absolute path of a library";
     }
     catalogue->count++;
-    return NULL;
+    return nullptr;
 }
 
 /* A line may also end with CR, alone or before its LF. */
 static const char *add_lines(struct catalogue *catalogue, char *text)
 {
-    const char *problem = NULL;
+    const char *problem = nullptr;
 
     while (!problem && text && *text) {
         char *rest = strsep(&text, "\n");
@@ -90,7 +90,7 @@ static const char *add_lines(struct catalogue *catalogue, char *text)
     return problem;
 }
 
-/* Returns NULL, or what is wrong with the file as a whole. */
+/* Returns nullptr, or what is wrong with the file as a whole. */
 static const char *read_text(FILE *file, char *text)
 {
     size_t bytes = text ? fread(text, 1, MAX_FILE_BYTES + 1, file) : 0;
@@ -100,13 +100,13 @@ static const char *read_text(FILE *file, char *text)
     if (bytes > MAX_FILE_BYTES)
         return "larger than the limit of 1 MiB";
     text[bytes] = '\0';
-    return strlen(text) == bytes ? NULL : "not a text file; save it as UTF-8";
+    return strlen(text) == bytes ? nullptr : "not a text file; save it as UTF-8";
 }
 
 bool catalogue_read(struct catalogue *catalogue)
 {
     *catalogue = (struct catalogue){.path = catalogue_path()};
-    FILE *file = catalogue->path ? fopen(catalogue->path, "re") : NULL;
+    FILE *file = catalogue->path ? fopen(catalogue->path, "re") : nullptr;
 
     if (!file) {
         /* A home folder that is closed to us holds nothing of ours. */
@@ -141,19 +141,20 @@ const char *provider_load(struct provider *provider, const char *path)
     *provider = (struct provider){.library = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE)};
     if (!provider->library)
         return dlerror();
-    __typeof__(DllGetClassObject) *get_class = dlsym(provider->library, "DllGetClassObject");
-    const CLSID any_class = {0};
+    typeof(DllGetClassObject) *get_class = dlsym(provider->library, "DllGetClassObject");
+    const CLSID any_class = {};
     IClassFactory *factory;
 
     if (get_class && FAILED(get_class(&any_class, &IID_IND2Provider, (void **)&provider->v2)))
-        provider->v2 = NULL;
+        provider->v2 = nullptr;
     if (get_class && SUCCEEDED(get_class(&any_class, &IID_IClassFactory, (void **)&factory))) {
-        if (FAILED(factory->lpVtbl->CreateInstance(factory, NULL, &IID_INDProvider, (void **)&provider->v1)))
-            provider->v1 = NULL;
+        if (FAILED(
+                factory->lpVtbl->CreateInstance(factory, nullptr, &IID_INDProvider, (void **)&provider->v1)))
+            provider->v1 = nullptr;
         factory->lpVtbl->Release(factory);
     }
     if (provider->v1 || provider->v2)
-        return NULL;
+        return nullptr;
     provider_unload(provider);
     return "not a Network Direct provider";
 }

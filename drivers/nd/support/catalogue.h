@@ -4,15 +4,14 @@
 #include "drivers/nd/include/ndspi.h"
 
 #include <limits.h>
-#include <stdbool.h>
 
 struct catalogue {
-    char *path; /* NULL if the environment gives it no place. */
+    char *path; /* nullptr if the environment gives it no place. */
     size_t count;
     struct catalogue_line {
         char *text; /* Without the blanks around it. */
         bool is_entry;
-    } * lines;
+    } *lines;
 };
 
 /* It follows the catalogue's entries without being in it. It lies beside libndwin32. */
@@ -29,6 +28,6 @@ struct provider {
     IND2Provider *v2;
 };
 
-/* Returns NULL, or why it failed. */
+/* Returns nullptr, or why it failed. */
 const char *provider_load(struct provider *provider, const char *path);
 void provider_unload(struct provider *provider);

@@ -7,7 +7,7 @@
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static unsigned startups;
-static struct provider *providers; /* NULL until they are loaded. */
+static struct provider *providers; /* nullptr until they are loaded. */
 static size_t provider_count;
 
 static HRESULT load_providers(void)
@@ -44,7 +44,7 @@ static void unload_providers(void)
     while (provider_count)
         provider_unload(&providers[--provider_count]);
     free(providers);
-    providers = NULL;
+    providers = nullptr;
 }
 
 /* Locks, whatever it returns. */
@@ -102,7 +102,7 @@ static void collect_face(const struct provider *provider, bool v2, struct addres
     SIZE_T bytes = 0;
 
     if (!(v2 ? (void *)provider->v2 : provider->v1) ||
-        query(provider, v2, NULL, &bytes) != ND_BUFFER_OVERFLOW)
+        query(provider, v2, nullptr, &bytes) != ND_BUFFER_OVERFLOW)
         return;
     SOCKET_ADDRESS_LIST *list = malloc(max(bytes, sizeof *list));
     INT count = list && SUCCEEDED(query(provider, v2, list, &bytes)) ? list->iAddressCount : 0;

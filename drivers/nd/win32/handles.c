@@ -4,7 +4,6 @@
 #include "drivers/nd/include/ndwin32_provider.h"
 
 #include <errno.h>
-#include <stdbool.h>
 #include <sys/queue.h>
 #include <time.h>
 
@@ -55,7 +54,7 @@ static struct handle *find(HANDLE handle, enum handle_kind kind)
 {
     struct handle *found = table_find(&handles, number_of(handle));
 
-    return found && found->kind == kind ? found : NULL;
+    return found && found->kind == kind ? found : nullptr;
 }
 
 /* Unlocks, and returns whether the call succeeded. */
@@ -107,7 +106,7 @@ HANDLE CreateEvent(void *attributes, BOOL manual_reset, BOOL signalled, const vo
         return create(
             (struct handle){.kind = HANDLE_EVENT, .signalled = signalled, .manual_reset = manual_reset});
     SetLastError(ERROR_NOT_SUPPORTED);
-    return NULL;
+    return nullptr;
 }
 
 static DWORD change_event(HANDLE handle, bool signalled)
@@ -141,23 +140,23 @@ static void *run_thread(void *argument)
     free(argument);
     start.routine(start.parameter);
     SetEvent(start.handle);
-    return NULL;
+    return nullptr;
 }
 
 HANDLE CreateThread(void *attributes, SIZE_T stack_bytes, LPTHREAD_START_ROUTINE routine, void *parameter,
                     DWORD flags, DWORD *thread_id)
 {
-    HANDLE handle = CreateEvent(NULL, TRUE, FALSE, NULL);
+    HANDLE handle = CreateEvent(nullptr, TRUE, FALSE, nullptr);
     struct thread_start *start = malloc(sizeof *start);
     pthread_t thread;
 
     if (start)
         *start = (struct thread_start){routine, parameter, handle};
-    if (flags || !handle || !start || pthread_create(&thread, NULL, run_thread, start)) {
+    if (flags || !handle || !start || pthread_create(&thread, nullptr, run_thread, start)) {
         free(start);
         CloseHandle(handle);
         SetLastError(flags ? ERROR_NOT_SUPPORTED : ERROR_NOT_ENOUGH_MEMORY);
-        return NULL;
+        return nullptr;
     }
     pthread_detach(thread);
     if (thread_id)
@@ -222,7 +221,7 @@ DWORD WaitForSingleObject(HANDLE handle, DWORD milliseconds)
 
 HANDLE CreateIoCompletionPort(HANDLE file, HANDLE port, ULONG_PTR key, DWORD threads)
 {
-    HANDLE made = port ? NULL : create((struct handle){.kind = HANDLE_PORT});
+    HANDLE made = port ? nullptr : create((struct handle){.kind = HANDLE_PORT});
 
     if (file == INVALID_HANDLE_VALUE && !port)
         return made;
@@ -239,13 +238,13 @@ HANDLE CreateIoCompletionPort(HANDLE file, HANDLE port, ULONG_PTR key, DWORD thr
     leave(0);
     CloseHandle(made);
     SetLastError(ERROR_INVALID_PARAMETER);
-    return NULL;
+    return nullptr;
 }
 
 static DWORD queue_packet(HANDLE handle, struct packet model)
 {
     struct handle *port = find(handle, HANDLE_PORT);
-    struct packet *packet = port ? malloc(sizeof *packet) : NULL;
+    struct packet *packet = port ? malloc(sizeof *packet) : nullptr;
 
     if (!packet)
         return port ? ERROR_NOT_ENOUGH_MEMORY : ERROR_INVALID_HANDLE;
@@ -266,7 +265,7 @@ BOOL GetQueuedCompletionStatus(HANDLE handle, DWORD *bytes, ULONG_PTR *key, OVER
 {
     struct timespec deadline = deadline_after(milliseconds);
 
-    *overlapped = NULL;
+    *overlapped = nullptr;
     pthread_mutex_lock(&mutex);
     struct handle *port = find(handle, HANDLE_PORT);
 

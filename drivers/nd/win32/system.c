@@ -11,7 +11,7 @@
 #define SECOND_NS 1000000000LL
 #define FILETIME_TICKS_PER_SECOND 10000000ULL
 
-static _Thread_local DWORD last_error;
+static thread_local DWORD last_error;
 
 DWORD GetLastError(void)
 {
@@ -165,7 +165,7 @@ INT WSAStringToAddressA(const char *text, INT family, void *protocol, struct soc
     char host[INET_ADDRSTRLEN] = "";
     size_t host_length = strcspn(text, ":");
     const char *digits = text + host_length + (text[host_length] == ':');
-    unsigned long port = strtoul(digits, NULL, 10);
+    unsigned long port = strtoul(digits, nullptr, 10);
 
     if (host_length < sizeof host)
         memcpy(host, text, host_length);

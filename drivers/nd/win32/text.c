@@ -3,13 +3,12 @@
 
 #include <locale.h>
 #include <stdarg.h>
-#include <stdbool.h>
 
-/* The caller frees it. NULL if the locale cannot spell it. */
+/* The caller frees it. nullptr if the locale cannot spell it. */
 static char *narrow(const wchar_t *text)
 {
-    size_t length = wcstombs(NULL, text, 0);
-    char *bytes = length == (size_t)-1 ? NULL : malloc(length + 1);
+    size_t length = wcstombs(nullptr, text, 0);
+    char *bytes = length == (size_t)-1 ? nullptr : malloc(length + 1);
 
     if (bytes)
         wcstombs(bytes, text, length + 1);
@@ -56,7 +55,7 @@ static char *translate_conversion(const char **from, char *to, bool wide)
 
 static int print(const char *format, bool wide, va_list arguments)
 {
-    char *translated = format ? malloc(2 * strlen(format) + 1) : NULL, *to = translated;
+    char *translated = format ? malloc(2 * strlen(format) + 1) : nullptr, *to = translated;
 
     if (!translated)
         return -1;
@@ -103,7 +102,7 @@ int NdWin32WidePrintf(const wchar_t *format, ...)
 FILE *_wfreopen(const wchar_t *path, const wchar_t *mode, FILE *stream)
 {
     char *narrow_path = narrow(path), *narrow_mode = narrow(mode);
-    FILE *reopened = narrow_path && narrow_mode ? freopen(narrow_path, narrow_mode, stream) : NULL;
+    FILE *reopened = narrow_path && narrow_mode ? freopen(narrow_path, narrow_mode, stream) : nullptr;
 
     free(narrow_path);
     free(narrow_mode);

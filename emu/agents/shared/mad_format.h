@@ -3,7 +3,6 @@
 
 #include <infiniband/umad_sa.h>
 #include <infiniband/umad_sm.h>
-#include <stdbool.h>
 #include <stddef.h>
 
 enum {

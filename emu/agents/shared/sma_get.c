@@ -221,7 +221,7 @@ static void read_vl_arbitration(const struct arena *arena, const struct sma_targ
 {
     const struct vl_arbitration *table = port_vl_arbitration(arena, target->port);
 
-    _Static_assert(sizeof(struct vl_weight) == sizeof(ib_vl_arb_element_t), "kept as on the wire");
+    static_assert(sizeof(struct vl_weight) == sizeof(ib_vl_arb_element_t), "kept as on the wire");
     memcpy(data, target->block == VL_ARBITRATION_LOW_BLOCK ? table->low : table->high, sizeof(table->low));
 }
 
@@ -271,7 +271,7 @@ static const struct attribute *find_attribute(uint16_t id)
     for (size_t i = 0; i < sizeof(attributes) / sizeof(attributes[0]); i++)
         if (attributes[i].id == id)
             return &attributes[i];
-    return NULL;
+    return nullptr;
 }
 
 uint16_t sma_resolve(const struct arena *arena, uint32_t arrival, uint16_t attribute, uint32_t modifier,

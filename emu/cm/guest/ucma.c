@@ -161,7 +161,7 @@ static int withdraw_tokens(struct channel *channel, int fd, int count)
         return count;
     int saved_errno = errno;
     long taken = syscall(SYS_recvfrom, fd, tokens, count < UCMA_EVENT_SLOTS ? count : UCMA_EVENT_SLOTS,
-                         MSG_DONTWAIT, NULL, NULL);
+                         MSG_DONTWAIT, nullptr, nullptr);
     channel->stale_tokens += (unsigned)(count - (taken > 0 ? taken : 0));
     errno = saved_errno;
     return 0;
@@ -314,12 +314,12 @@ static const struct handler handlers[] = {
     [UCMA_CMD_REJECT] = {change, ON_ID(reject)},
     [UCMA_CMD_DISCONNECT] = {change, ON_ID(disconnect)},
     [UCMA_CMD_INIT_QP_ATTR] = {query, ON_ID(init_qp_attr), sizeof(struct ib_uverbs_qp_attr)},
-    [UCMA_CMD_GET_EVENT] = {NULL, SHAPE(get_event), 0, offsetof(struct ucma_abi_event_resp, ece) - 4},
+    [UCMA_CMD_GET_EVENT] = {nullptr, SHAPE(get_event), 0, offsetof(struct ucma_abi_event_resp, ece) - 4},
     [UCMA_CMD_SET_OPTION] = {set_option, ON_ID(set_option)},
     [UCMA_CMD_NOTIFY] = {change, ON_ID(notify)},
     [UCMA_CMD_JOIN_IP_MCAST] = {join, ON_ID(join_ip_mcast), sizeof(struct ucma_abi_create_id_resp)},
     [UCMA_CMD_LEAVE_MCAST] = {destroy, ON_ID(destroy_id), sizeof(struct ucma_abi_destroy_id_resp)},
-    [UCMA_CMD_MIGRATE_ID] = {NULL, ON_ID(migrate_id)},
+    [UCMA_CMD_MIGRATE_ID] = {nullptr, ON_ID(migrate_id)},
     [UCMA_CMD_QUERY] = {query, ON_ID(query)},
     [UCMA_CMD_BIND] = {change, ON_ID(bind)},
     [UCMA_CMD_RESOLVE_ADDR] = {change, ON_ID(resolve_addr)},
@@ -400,6 +400,6 @@ int ucma_open(unsigned index, int flags)
     channel->rings = arena_at(&guest_arena, opened.rings);
     channel->objects = arena_at(&guest_arena, opened.objects);
     channel->may_fail = arena_at(&guest_arena, opened.may_fail);
-    pthread_mutex_init(&channel->lock, NULL);
+    pthread_mutex_init(&channel->lock, nullptr);
     return guest_fd_give(channel->file.lifeline, &channel->file, flags);
 }

@@ -5,7 +5,6 @@
 #include <infiniband/sa.h>
 #include <infiniband/umad_sa.h>
 #include <netinet/in.h>
-#include <stdbool.h>
 
 union cm_address {
     sa_family_t family;

@@ -25,11 +25,11 @@ enum {
     STREAM_PAUSE_NS = 2000,
 };
 
-static __thread struct {
+static thread_local struct {
     unsigned empty_streak;
     uint64_t fruitful_since_post;
     bool caught_up;
-} polls __attribute__((tls_model("initial-exec")));
+} polls [[gnu::tls_model("initial-exec")]];
 
 void guest_lock(_Atomic bool *lock)
 {
@@ -198,7 +198,7 @@ static bool spin_for_event(struct channel_flags *flags, uint32_t channel, int fd
 
     if (has_event(flags) || fauxband_seeded_idle || !has_several_processors() ||
         syscall(SYS_fcntl, fd, F_GETFL) & O_NONBLOCK ||
-        !atomic_compare_exchange_strong(&flags->handoff, &(uint64_t){0}, awaited))
+        !atomic_compare_exchange_strong(&flags->handoff, &(uint64_t){}, awaited))
         return false;
     for (uint64_t start_ns = guest_now_ns();
          flags->handoff == awaited && !has_event(flags) && guest_now_ns() - start_ns < EVENT_SPIN_NS;)

@@ -3,7 +3,7 @@
 
 #include "emu/hca/shared/txn.h"
 
-/* This thread's, or NULL if the server cannot be reached. */
+/* This thread's, or nullptr if the server cannot be reached. */
 struct executor *guest_executor(void);
 
 /* Valid once the server has been called. */

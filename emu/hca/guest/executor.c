@@ -29,7 +29,7 @@ struct cached {
 
 static struct cached cache[CACHE_SLOTS];
 static pthread_key_t executor_key;
-static __thread struct executor *current __attribute__((tls_model("initial-exec")));
+[[gnu::tls_model("initial-exec")]] static thread_local struct executor *current;
 
 int64_t hca_call(uint16_t op, uint32_t argument, bool one_way)
 {
@@ -40,7 +40,7 @@ int64_t hca_call(uint16_t op, uint32_t argument, bool one_way)
 static bool refill(struct cached *slot, uint64_t name)
 {
     uint32_t argument = (uint32_t)name;
-    struct peer peer = {0};
+    struct peer peer = {};
     struct guest_call call = {SERVICE_HCA,     (uint16_t)(name >> 32),
                               .in = &argument, .in_bytes = sizeof(argument),
                               .out = &peer,    .out_capacity = sizeof(peer)};
@@ -66,7 +66,7 @@ static struct cached *cache_get(enum hca_op op, uint32_t argument)
         if (atomic_compare_exchange_strong(&slot->users, &(unsigned){1}, REPLACING + 1)) {
             bool filled = refill(slot, name);
             slot->users -= REPLACING + !filled;
-            return filled ? slot : NULL;
+            return filled ? slot : nullptr;
         }
         slot->users--;
     }
@@ -76,7 +76,7 @@ static const struct peer *peer_get(struct executor *executor, uint32_t process)
 {
     struct cached *slot = cache_get(HCA_PEER, process);
 
-    return slot ? &slot->peer : NULL;
+    return slot ? &slot->peer : nullptr;
 }
 
 static void peer_put(struct executor *executor, const struct peer *peer)
@@ -109,8 +109,8 @@ static void notify(struct executor *executor, uint32_t slot)
 
 static void wait_for_guard(struct executor *executor, uint32_t place, unsigned *turns)
 {
-    static __thread uint64_t since_ns;
-    static __thread unsigned streak;
+    static thread_local uint64_t since_ns;
+    static thread_local unsigned streak;
     const struct guard *guard = guard_at(executor->tables.arena, place);
 
     if ((*turns)++ == 0) {
@@ -144,7 +144,7 @@ static void watch(struct executor *executor, uint32_t cq)
 
 static void drop_executor(void *executor)
 {
-    current = NULL;
+    current = nullptr;
     free(executor);
 }
 
@@ -157,10 +157,10 @@ static void forget_other_threads(void)
     }
 }
 
-__attribute__((constructor)) static void prepare_threads(void)
+[[gnu::constructor]] static void prepare_threads(void)
 {
     pthread_key_create(&executor_key, drop_executor);
-    pthread_atfork(NULL, NULL, forget_other_threads);
+    pthread_atfork(nullptr, nullptr, forget_other_threads);
 }
 
 static struct executor *join(void)
@@ -171,13 +171,13 @@ static struct executor *join(void)
     struct join_reply reply;
 
     if (!executor)
-        return NULL;
+        return nullptr;
     current = executor;
     pthread_setspecific(executor_key, executor);
-    if (guest_offer_memory() || guest_call(&(struct guest_call){SERVICE_HCA, HCA_JOIN, .in = &(uint32_t){0},
+    if (guest_offer_memory() || guest_call(&(struct guest_call){SERVICE_HCA, HCA_JOIN, .in = &(uint32_t){},
                                                                 .in_bytes = sizeof(uint32_t), .out = &reply,
                                                                 .out_capacity = sizeof(reply)}) < 0)
-        return NULL;
+        return nullptr;
     executor->ops = &ops;
     executor->tables = *guest_hca_tables();
     executor->intent = arena_at(&guest_arena, reply.intent);
@@ -190,7 +190,7 @@ struct executor *guest_executor(void)
 {
     /* A forked child has its parent's, under another process id. */
     if (current && current->process == guest_process_id && guest_process_id)
-        return current->orphaned ? NULL : current;
+        return current->orphaned ? nullptr : current;
     return join();
 }
 

@@ -14,7 +14,7 @@ enum {
 /* By handle: the QP that was rung after it last time. */
 static _Atomic uint32_t followers[QP_SLOTS];
 static _Atomic uint32_t rung_qps;
-static __thread uint32_t last_rung __attribute__((tls_model("initial-exec")));
+[[gnu::tls_model("initial-exec")]] static thread_local uint32_t last_rung;
 
 static uint32_t follower_of(uint32_t handle)
 {

@@ -27,7 +27,7 @@ struct copy {
     const struct spans *local, *remote;
 };
 
-static __thread unsigned copies_alone;
+static thread_local unsigned copies_alone;
 
 static uint64_t held_by(uint64_t state, uint32_t holder)
 {

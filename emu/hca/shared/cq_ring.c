@@ -3,7 +3,7 @@
 #include <endian.h>
 #include <sys/param.h>
 
-_Static_assert(sizeof(struct cq_entry) <= CQ_ENTRY_BYTES, "an entry with no payload is one cache line");
+static_assert(sizeof(struct cq_entry) <= CQ_ENTRY_BYTES, "an entry with no payload is one cache line");
 
 /* How many entries one transaction takes or places. */
 enum {
@@ -51,7 +51,7 @@ static void fill_entry(struct publication *publication, struct cq_entry *entry,
            sizeof(pending->destination));
     spans_of(&stage, PROCESS_HERE, line + sizeof(*entry), CQ_ENTRY_BYTES - sizeof(*entry));
     stage.at[stage.count++] = (struct iovec){(char *)entry + CQ_ENTRY_BYTES, STAGE_MAX_BYTES};
-    local_copy(NULL, &stage, pending->staged, pending->completion.staged_bytes);
+    local_copy(nullptr, &stage, pending->staged, pending->completion.staged_bytes);
 }
 
 static void fire(const struct executor *executor, struct cq_producer *producer)
@@ -139,7 +139,7 @@ static size_t place(struct executor *executor, const struct cq *cq, struct cq_co
             struct spans from, to;
             spans_of(&from, PROCESS_HERE, entry->staged, bytes);
             spans_of(&to, cq->process, (void *)entry->destination, bytes);
-            *result = txn_copy(executor, &to, &from, bytes, false, &(size_t){0});
+            *result = txn_copy(executor, &to, &from, bytes, false, &(size_t){});
         }
     }
     return cq_entry_bytes(bytes);
@@ -220,7 +220,7 @@ bool cq_ring_drain(struct executor *executor, const struct cq *cq)
     for (size_t drained = 0; cq->consumer && !executor->orphaned && drained < cq->ring_bytes;) {
         struct cq_consumer *consumer = begin_consuming(executor, cq);
         enum copy_result result = COPY_DONE;
-        const struct cq_entry *entry = NULL;
+        const struct cq_entry *entry = nullptr;
 
         for (unsigned i = 0; i < BATCH && (entry = cq_entry_find(&executor->tables, cq, consumer->placed));
              i++) {

@@ -37,13 +37,13 @@ static inline struct cq_entry *cq_entry_at(const struct hca_tables *tables, cons
                     cq->ring + (position & (cq->ring_bytes - 1) & ~(uint64_t)(CQ_ENTRY_BYTES - 1)));
 }
 
-/* NULL if none has been published there yet. */
+/* nullptr if none has been published there yet. */
 static inline struct cq_entry *cq_entry_find(const struct hca_tables *tables, const struct cq *cq,
                                              uint64_t position)
 {
     struct cq_entry *entry = cq_entry_at(tables, cq, position);
 
-    return atomic_load_explicit(&entry->tag, memory_order_acquire) == (position ^ cq->salt) ? entry : NULL;
+    return atomic_load_explicit(&entry->tag, memory_order_acquire) == (position ^ cq->salt) ? entry : nullptr;
 }
 
 static inline bool cq_ring_is_empty(const struct hca_tables *tables, const struct cq *cq)

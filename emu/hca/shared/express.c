@@ -88,7 +88,7 @@ static enum copy_result take_response(struct flight *flight)
         return COPY_DONE;
     spans_of(&delivery->read_data, PROCESS_HERE, &delivery->original, sizeof(uint64_t));
     return txn_copy(flight->executor, &flight->response_buffers, &delivery->read_data, sizeof(uint64_t),
-                    false, &(size_t){0});
+                    false, &(size_t){});
 }
 
 /* `headers` name an operation that holds it all. Each further packet adds only the headers that all have. */

@@ -16,7 +16,7 @@ static const char *check(const struct key *entry, uint32_t key, uint32_t pd, uns
                                                    : "does not allow remote reads";
     if (!key_covers(entry, iova, bytes))
         return "does not cover the range";
-    return NULL;
+    return nullptr;
 }
 
 static void start_spans(struct spans *spans, const struct qp *qp)
@@ -54,12 +54,12 @@ const char *keys_local(const struct hca_tables *tables, const struct qp *qp, uin
         bytes -= taken;
         offset = 0;
     }
-    return NULL;
+    return nullptr;
 }
 
 static const char *check_binding(const struct key *entry, const struct qp *qp)
 {
-    return entry->kind == KEY_WINDOW_2 && entry->bound_qpn != qp->qpn ? "is bound to another QP" : NULL;
+    return entry->kind == KEY_WINDOW_2 && entry->bound_qpn != qp->qpn ? "is bound to another QP" : nullptr;
 }
 
 const char *keys_remote(const struct hca_tables *tables, const struct qp *qp, uint32_t rkey, unsigned access,
@@ -70,7 +70,7 @@ const char *keys_remote(const struct hca_tables *tables, const struct qp *qp, ui
     start_spans(spans, qp);
     /* An empty read or write needs no valid key. */
     if (!bytes)
-        return NULL;
+        return nullptr;
     const char *refusal = check(entry, rkey, qp->pd, access, iova, bytes);
     if (refusal)
         return refusal;

@@ -8,7 +8,7 @@ static inline bool key_covers(const struct key *entry, uint64_t iova, uint64_t b
     return iova >= entry->iova && bytes <= entry->bytes && iova - entry->iova <= entry->bytes - bytes;
 }
 
-/* Each returns NULL, or why the access is refused. `access` is of enum ibv_access_flags. */
+/* Each returns nullptr, or why the access is refused. `access` is of enum ibv_access_flags. */
 
 /* The part of a scatter list that holds `bytes` from `offset` on. The list must be long enough. */
 const char *keys_local(const struct hca_tables *tables, const struct qp *qp, uint32_t pd,

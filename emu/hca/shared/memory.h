@@ -2,7 +2,6 @@
 #pragma once
 
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 #include <sys/uio.h>
@@ -69,7 +68,7 @@ enum copy_result {
 enum copy_result peer_copy(const struct peer *peer, struct copy_window *window, enum copy_mode mode,
                            const struct spans *local, const struct spans *remote, size_t bytes, size_t *done);
 
-/* The same within this process. `window` is NULL if nothing can take the destination away meanwhile. */
+/* The same within this process. `window` is nullptr if nothing can take the destination away meanwhile. */
 enum copy_result local_copy(struct copy_window *window, const struct spans *to, const struct spans *from,
                             size_t bytes);
 

@@ -8,8 +8,6 @@
 #include "fabric/ib/packet.h"
 #include "fabric/ib/state.h"
 
-#include <stdalign.h>
-
 /* Slots in each table, for the whole fabric. A QP number or a key is its slot plus a generation. */
 enum {
     QP_SLOTS = 1 << 18,
@@ -279,7 +277,7 @@ static inline struct qp *qp_find(const struct hca_tables *tables, uint32_t qpn)
 {
     struct qp *qp = &tables->qps[qpn % QP_SLOTS];
 
-    return qpn && qp->qpn == qpn ? qp : NULL;
+    return qpn && qp->qpn == qpn ? qp : nullptr;
 }
 
 static inline void mark_cq_watched(const struct hca_tables *tables, uint32_t slot, bool watched)

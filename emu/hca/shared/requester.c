@@ -78,7 +78,7 @@ static enum ibv_wc_status plan_datagram(const struct hca_tables *tables, const s
     plan->address = &ah->address;
     plan->mtu = fabric_port(tables->arena, qp->address.port)->mtu;
     if (ah->pd != qp->pd || ah->address.port != qp->address.port)
-        return refuse(refusal, IBV_WC_LOC_QP_OP_ERR, NULL, 0,
+        return refuse(refusal, IBV_WC_LOC_QP_OP_ERR, nullptr, 0,
                       "the address handle is for another protection domain or port");
     if (plan->wqe.bytes > mtu_bytes(plan->mtu))
         return refuse(refusal, IBV_WC_LOC_LEN_ERR, "length", plan->wqe.bytes,
@@ -96,7 +96,7 @@ enum ibv_wc_status requester_plan(const struct hca_tables *tables, const struct 
     plan->psn = psn & PSN_MASK;
     plan->packets = 0;
     if (!ring_read_send(tables->arena, &qp->sq, index, wqe))
-        return refuse(refusal, IBV_WC_LOC_QP_OP_ERR, NULL, 0,
+        return refuse(refusal, IBV_WC_LOC_QP_OP_ERR, nullptr, 0,
                       "the request is larger than the QP was made for");
     if (!(row_of(wqe)->transports & 1U << qp->transport))
         return refuse(refusal, IBV_WC_LOC_QP_OP_ERR, "opcode", wqe->opcode,
@@ -104,7 +104,7 @@ enum ibv_wc_status requester_plan(const struct hca_tables *tables, const struct 
     if (wqe_is_local(wqe))
         return IBV_WC_SUCCESS;
     if (wqe->inline_data && wqe->bytes && wqe_fetches(wqe))
-        return refuse(refusal, IBV_WC_LOC_QP_OP_ERR, NULL, 0, "a read or an atomic cannot be inline");
+        return refuse(refusal, IBV_WC_LOC_QP_OP_ERR, nullptr, 0, "a read or an atomic cannot be inline");
     if (wqe->bytes > HCA_MAX_MESSAGE_BYTES)
         return refuse(refusal, IBV_WC_LOC_LEN_ERR, "length", wqe->bytes, "is more than a message holds");
     if (wqe_is_atomic(wqe) || wqe->opcode == WR_ATOMIC_WRITE) {
@@ -161,7 +161,7 @@ enum ibv_wc_status requester_burst(const struct hca_tables *tables, const struct
         headers->compare = wqe->opcode == IBV_WR_ATOMIC_CMP_AND_SWP ? wqe->atomic.compare_add : 0;
         burst->packets = 1;
         burst->bytes = burst->largest_packet_bytes = 0;
-        spans_of(&burst->payload, PROCESS_NONE, NULL, 0);
+        spans_of(&burst->payload, PROCESS_NONE, nullptr, 0);
         return IBV_WC_SUCCESS;
     }
     headers->operation = first ? (ends ? row->last : row->first + 1) : (ends ? row->only : row->first);

@@ -58,7 +58,7 @@ static enum verdict check_sequence(struct arrival *arrival)
         responder->in_progress = 0;
     if (responder->in_progress !=
         (arrival->traits & OP_STARTS ? 0 : arrival->traits & (OP_IS_SEND | OP_IS_WRITE)))
-        return refuse(arrival, VERDICT_INVALID_REQUEST, NULL, 0,
+        return refuse(arrival, VERDICT_INVALID_REQUEST, nullptr, 0,
                       "a packet came out of its place in the message");
     arrival->offset = arrival->traits & OP_STARTS ? 0 : responder->received_bytes;
     return VERDICT_ACCEPT;
@@ -90,7 +90,7 @@ static enum verdict check_request(struct arrival *arrival)
         return refuse(arrival, VERDICT_INVALID_REQUEST, "qp_access_flags", qp->access,
                       "do not allow the operation");
     if (fetches && !qp->max_responder_reads)
-        return refuse(arrival, VERDICT_INVALID_REQUEST, NULL, 0, "max_dest_rd_atomic is 0");
+        return refuse(arrival, VERDICT_INVALID_REQUEST, nullptr, 0, "max_dest_rd_atomic is 0");
     if (is_full ? burst->largest_packet_bytes != mtu : burst->bytes > mtu)
         return refuse(arrival, VERDICT_INVALID_REQUEST, "packet length", burst->largest_packet_bytes,
                       "does not fit the QP's path MTU");
@@ -320,7 +320,7 @@ static enum verdict judge_copy(struct arrival *arrival, enum copy_result result)
     case COPY_GONE:
         return refuse(arrival, VERDICT_DROP, "QP", arrival->qp->qpn, "belongs to a process that has ended");
     case COPY_FAULT:
-        refuse(arrival, VERDICT_DROP, NULL, 0, "the target memory is no longer mapped");
+        refuse(arrival, VERDICT_DROP, nullptr, 0, "the target memory is no longer mapped");
         return arrival->traits & OP_IS_SEND
                    ? fail_receive(arrival, IBV_WC_LOC_PROT_ERR, VERDICT_OPERATIONAL_ERROR)
                    : fail_receive(arrival, IBV_WC_LOC_ACCESS_ERR, VERDICT_ACCESS_ERROR);
@@ -339,13 +339,13 @@ static enum copy_result run_atomic(struct arrival *arrival)
     txn_lock_as(arrival->executor, &arrival->tables->atomic_locks[arrival->qp->host], 0, LOCK_WAIT);
     spans_of(&here, PROCESS_HERE, &delivery->original, sizeof(uint64_t));
     enum copy_result result =
-        txn_copy(arrival->executor, &here, &arrival->target, sizeof(uint64_t), false, &(size_t){0});
+        txn_copy(arrival->executor, &here, &arrival->target, sizeof(uint64_t), false, &(size_t){});
     uint64_t value =
         headers->operation == OP_FETCH_ADD ? delivery->original + headers->swap_add : headers->swap_add;
     if (result == COPY_DONE &&
         (headers->operation == OP_FETCH_ADD || delivery->original == headers->compare)) {
         spans_of(&here, PROCESS_HERE, &value, sizeof(value));
-        result = txn_copy(arrival->executor, &arrival->target, &here, sizeof(value), true, &(size_t){0});
+        result = txn_copy(arrival->executor, &arrival->target, &here, sizeof(value), true, &(size_t){});
     }
     delivery->atomic_done = result == COPY_DONE;
     return result;
@@ -365,7 +365,7 @@ static enum copy_result prepend_grh(struct arrival *arrival)
     headers_encode_grh(arrival->headers, arrival->tables->fabric->roce, burst->bytes, (uint8_t *)scratch);
     spans_of(&arrival->delivery->datagram, PROCESS_HERE, scratch, placed_bytes(arrival));
     spans_of(&payload, PROCESS_HERE, scratch + GRH_BYTES, burst->bytes);
-    return txn_copy(arrival->executor, &payload, &burst->payload, burst->bytes, false, &(size_t){0});
+    return txn_copy(arrival->executor, &payload, &burst->payload, burst->bytes, false, &(size_t){});
 }
 
 static enum verdict execute(struct arrival *arrival)
@@ -467,7 +467,7 @@ bool responder_flush(struct executor *executor, const struct qp *qp, struct resp
 {
     struct arrival arrival;
 
-    start_arrival(&arrival, executor, qp, responder, NULL);
+    start_arrival(&arrival, executor, qp, responder, nullptr);
     responder->in_progress = 0;
     /* What is still in an SRQ is not this QP's to flush. */
     if ((qp->srq && !responder->claimed) || !find_receive(&arrival))

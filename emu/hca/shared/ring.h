@@ -40,7 +40,7 @@ struct send_wqe {
             uint64_t bytes;
         } bind;
     };
-    const void *inline_data; /* In the ring, or NULL. */
+    const void *inline_data; /* In the ring, or nullptr. */
     uint32_t sge_count;
     struct ibv_sge sges[HCA_MAX_SGE];
 };

@@ -23,7 +23,7 @@ struct burst {
 
 /* Why a step refused. The server puts it into words. */
 struct refusal {
-    const char *subject; /* Such as "rkey", or NULL if `text` stands alone. */
+    const char *subject; /* Such as "rkey", or nullptr if `text` stands alone. */
     uint64_t value;
     const char *text;
 };

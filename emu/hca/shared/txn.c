@@ -28,14 +28,14 @@ struct guard *txn_acquire(struct executor *executor, const guard_ref *ref, size_
             atomic_compare_exchange_strong(&guard->holder, &(uint32_t){executor->id}, HOLDER_NONE);
         } else if (mode == LOCK_UNLESS_GUEST_HOLDS && holder >= HOLDER_FIRST_GUEST && *ref == place) {
             atomic_store_explicit(&intent->held_count, count, memory_order_relaxed);
-            return NULL;
+            return nullptr;
         } else {
             executor->ops->wait(executor, place, &turns);
         }
     }
     atomic_store_explicit(&intent->held_count, count, memory_order_relaxed);
     executor->doomed = true;
-    return NULL;
+    return nullptr;
 }
 
 /* A comparison, not a store: after an eviction the guard is no longer ours. */
@@ -131,7 +131,7 @@ static enum copy_result copy_with_peer(struct executor *executor, enum copy_mode
     enum copy_result result = peer_copy(peer, &executor->intent->window, mode, local, remote, bytes, done);
     executor->ops->peer_put(executor, peer);
     if (mode == COPY_TO_PEER_IN_ORDER && executor->ops->delivered)
-        executor->ops->delivered(executor, remote->process, NULL);
+        executor->ops->delivered(executor, remote->process, nullptr);
     return result;
 }
 

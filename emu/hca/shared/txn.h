@@ -101,7 +101,7 @@ struct executor_ops {
     void (*wait)(struct executor *executor, uint32_t place, unsigned *turns);
     /* After an eviction: makes the intent record usable again. */
     void (*resume)(struct executor *executor);
-    /* NULL if the process cannot be reached. Otherwise peer_put follows. */
+    /* nullptr if the process cannot be reached. Otherwise peer_put follows. */
     const struct peer *(*peer_get)(struct executor *executor, uint32_t process);
     void (*peer_put)(struct executor *executor, const struct peer *peer);
     /* Writes an event to the CQ's channel. */
@@ -109,9 +109,10 @@ struct executor_ops {
     /* Has the server look after the CQ: its overrun, its staged bytes, and events that a guest fails to
      * write. */
     void (*watch)(struct executor *executor, uint32_t cq);
-    /* The process has a new completion, or (with NULL) bytes that it may be spinning on. May be NULL. */
+    /* The process has a new completion, or (with nullptr) bytes that it may be spinning on. May be nullptr.
+     */
     void (*delivered)(struct executor *executor, uint32_t process, const struct completion *completion);
-    /* Does a whole copy in place of peer_copy(), or returns false. May be NULL. */
+    /* Does a whole copy in place of peer_copy(), or returns false. May be nullptr. */
     bool (*copy)(struct executor *executor, const struct peer *peer, enum copy_mode mode,
                  const struct spans *local, const struct spans *remote, size_t bytes);
 };
@@ -155,10 +156,10 @@ enum lock_mode {
     LOCK_UNLESS_GUEST_HOLDS
 };
 
-/* For txn_lock: the guard once locked, or NULL. */
+/* For txn_lock: the guard once locked, or nullptr. */
 struct guard *txn_acquire(struct executor *executor, const guard_ref *ref, size_t bytes, enum lock_mode mode);
 
-/* Returns the image to work on: zeroes if the object is gone, NULL only if `mode` gave up. */
+/* Returns the image to work on: zeroes if the object is gone, nullptr only if `mode` gave up. */
 static inline void *txn_lock_as(struct executor *executor, const guard_ref *ref, size_t bytes,
                                 enum lock_mode mode)
 {
@@ -166,7 +167,7 @@ static inline void *txn_lock_as(struct executor *executor, const guard_ref *ref,
     const struct guard *guard = txn_acquire(executor, ref, bytes, mode);
 
     if (!guard)
-        return executor->doomed ? memset(image, 0, bytes) : NULL;
+        return executor->doomed ? memset(image, 0, bytes) : nullptr;
     return memcpy(image, guard->state, bytes);
 }
 

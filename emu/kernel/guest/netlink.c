@@ -13,7 +13,7 @@ static int queue_answers(const struct netlink_socket *netlink, const struct nlms
 {
     for (; NLMSG_OK(answer, bytes); answer = NLMSG_NEXT(answer, bytes))
         if (syscall(SYS_sendto, netlink->file.lifeline, answer, answer->nlmsg_len,
-                    MSG_DONTWAIT | MSG_NOSIGNAL, NULL, 0) < 0)
+                    MSG_DONTWAIT | MSG_NOSIGNAL, nullptr, 0) < 0)
             return -ENOBUFS;
     return 0;
 }

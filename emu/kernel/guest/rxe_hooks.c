@@ -57,7 +57,7 @@ static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_in
 
 static void hook_qp_creation(const struct ibv_cq *cq)
 {
-    struct verbs_context *context = cq ? verbs_get_ctx_op(cq->context, create_qp_ex) : NULL;
+    struct verbs_context *context = cq ? verbs_get_ctx_op(cq->context, create_qp_ex) : nullptr;
 
     if (context && context->create_qp_ex != create_qp_ex) {
         provider_create_qp_ex = context->create_qp_ex;

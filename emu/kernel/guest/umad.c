@@ -12,7 +12,7 @@
 struct umad_file {
     struct guest_file file;
     struct umad_shared *shared;
-    struct smp_tally *tally; /* Or NULL. */
+    struct smp_tally *tally; /* Or nullptr. */
     uint32_t port;
 };
 
@@ -173,7 +173,7 @@ static ssize_t umad_read(struct guest_file *file, int fd, void *buffer, size_t b
         eventfd_write(fd, 1);
     /* The server sets the flag before its last look at the ring. */
     else if (shared->has_backlog && atomic_exchange(&shared->has_backlog, false))
-        call(umad, UMAD_REFILL, false, NULL, 0);
+        call(umad, UMAD_REFILL, false, nullptr, 0);
     return result;
 }
 
@@ -227,7 +227,7 @@ int umad_open(unsigned index, int flags)
     umad->file.ops = &ops;
     umad->file.lifeline = guest_hide_fd(umad->file.lifeline);
     umad->shared = arena_at(&guest_arena, opened.shared);
-    umad->tally = opened.tally ? arena_at(&guest_arena, opened.tally) : NULL;
+    umad->tally = opened.tally ? arena_at(&guest_arena, opened.tally) : nullptr;
     umad->port = opened.port;
     pthread_mutexattr_init(&kind);
     pthread_mutexattr_setpshared(&kind, PTHREAD_PROCESS_SHARED);
@@ -252,7 +252,7 @@ int issm_open(unsigned index, int flags)
     if (error)
         return error;
     error = guest_file_wait(opened.lifeline);
-    struct guest_file *file = error ? NULL : malloc(sizeof(*file));
+    struct guest_file *file = error ? nullptr : malloc(sizeof(*file));
     if (!file) {
         guest_close(opened.lifeline);
         return error ? error : -ENOMEM;

@@ -185,7 +185,7 @@ static int forward_without_polls(struct uverbs_device *device, const struct uver
 
 static int execute_control(struct uverbs_device *device, const struct uverbs_command *command)
 {
-    union command_input in = {.bytes = {0}};
+    union command_input in = {.bytes = {}};
     int error = 0;
 
     if (command->in_bytes)
@@ -254,7 +254,7 @@ static int parse_extended(const struct ib_uverbs_cmd_hdr *header, size_t bytes,
                                        header->in_words * sizeof(uint64_t),
                                        response,
                                        out_bytes,
-                                       response ? response + out_bytes : NULL,
+                                       response ? response + out_bytes : nullptr,
                                        extension->provider_out_words * sizeof(uint64_t)};
     return response || !out_bytes ? 0 : -EINVAL;
 }

@@ -19,10 +19,10 @@ struct uverbs_command {
     size_t in_bytes;
     void *out;
     size_t out_bytes;
-    /* NULL puts the provider's part of the response right after the core, within out_bytes. */
+    /* nullptr puts the provider's part of the response right after the core, within out_bytes. */
     void *driver_out;
     size_t driver_out_bytes;
-    /* NULL if the provider's part of the input follows the core, within in_bytes. */
+    /* nullptr if the provider's part of the input follows the core, within in_bytes. */
     const void *driver_in;
     size_t driver_in_bytes;
 };

@@ -25,13 +25,13 @@ static struct ib_uverbs_attr *find(struct ib_uverbs_ioctl_hdr *call, uint16_t id
     for (struct ib_uverbs_attr *attr = call->attrs; attr < call->attrs + call->num_attrs; attr++)
         if (attr->attr_id == id)
             return attr;
-    return NULL;
+    return nullptr;
 }
 
 /* Up to eight bytes of input stand in the attribute itself. */
 static const void *input(const struct ib_uverbs_attr *attr)
 {
-    return !attr                             ? NULL
+    return !attr                             ? nullptr
            : attr->len <= sizeof(attr->data) ? (const void *)&attr->data
                                              : (const void *)attr->data;
 }
@@ -52,7 +52,7 @@ static bool lacks_buffer(const struct ib_uverbs_attr *output)
 static void *output(struct ib_uverbs_attr *attr)
 {
     if (!attr || !attr->data)
-        return NULL;
+        return nullptr;
     attr->flags |= UVERBS_ATTR_F_VALID_OUTPUT;
     return memset((void *)attr->data, 0, attr->len);
 }
@@ -105,7 +105,7 @@ static int query_port(struct uverbs_device *device, struct ib_uverbs_ioctl_hdr *
 {
     uint64_t port_number = number(call, UVERBS_ATTR_QUERY_PORT_PORT_NUM);
     struct ib_uverbs_query_port in = {.port_num = (uint8_t)port_number};
-    struct ib_uverbs_query_port_resp_ex out = {0};
+    struct ib_uverbs_query_port_resp_ex out = {};
     uint32_t port = find_port(device, port_number);
 
     if (port == IB_NONE)
@@ -182,7 +182,7 @@ static int advise_mr(struct uverbs_device *device, struct ib_uverbs_ioctl_hdr *c
     if (advice > IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT)
         return -EOPNOTSUPP;
     for (size_t i = 0; i < length(list) / sizeof(*sges); i++) {
-        if (keys_local(guest_hca_tables(), &(struct qp){0},
+        if (keys_local(guest_hca_tables(), &(struct qp){},
                        (uint32_t)number(call, UVERBS_ATTR_ADVISE_MR_PD_HANDLE), &sges[i], 1,
                        writable ? IBV_ACCESS_LOCAL_WRITE : 0, 0, sges[i].length, &spans) ||
             (spans.count && !spans.may_fault))

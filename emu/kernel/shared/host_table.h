@@ -6,7 +6,6 @@
 #pragma once
 
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -33,7 +32,7 @@ struct host_interface {
 };
 
 struct host_entry {
-    _Alignas(struct host_interface) char name[HOST_NAME_BYTES]; /* The interfaces follow the last entry. */
+    alignas(struct host_interface) char name[HOST_NAME_BYTES]; /* The interfaces follow the last entry. */
     uint32_t interface_count;
     uint32_t second_interface; /* Index of its ib1, which the rest follow. Host N's ib0 has index N. */
     uint16_t part;             /* The instance of a trunk that has it. */
@@ -64,14 +63,14 @@ static inline size_t host_table_bytes(uint32_t host_count, uint32_t interface_co
            interface_count * sizeof(struct host_interface);
 }
 
-/* The host's ib<number>, or NULL. */
+/* The host's ib<number>, or nullptr. */
 static inline const struct host_interface *host_interface(const struct host_table *table, uint32_t host,
                                                           uint32_t number)
 {
     const struct host_entry *entry = &table->hosts[host];
 
     if (number >= entry->interface_count)
-        return NULL;
+        return nullptr;
     return &host_table_interfaces(table)[number ? entry->second_interface + number - 1 : host];
 }
 
@@ -81,13 +80,13 @@ static inline uint32_t host_address(const struct host_table *table, uint32_t hos
     return table->network + host + 1;
 }
 
-/* The interface, on any host, that has this address, or NULL. */
+/* The interface, on any host, that has this address, or nullptr. */
 static inline const struct host_interface *host_interface_by_address(const struct host_table *table,
                                                                      uint32_t address)
 {
     uint32_t index = address - table->network - 1;
 
-    return index < table->interface_count ? &host_table_interfaces(table)[index] : NULL;
+    return index < table->interface_count ? &host_table_interfaces(table)[index] : nullptr;
 }
 
 /* The address in an interface's GID, given its own. Any other address stays as it is. */
@@ -106,7 +105,7 @@ static inline uint32_t host_address_inside(const struct host_table *table, uint3
     return table->first_outside && index < table->interface_count ? table->network + 1 + index : address;
 }
 
-/* The host's interface on this port, or NULL. */
+/* The host's interface on this port, or nullptr. */
 static inline const struct host_interface *host_interface_by_port(const struct host_table *table,
                                                                   uint32_t host, uint32_t port)
 {

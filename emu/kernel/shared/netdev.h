@@ -19,7 +19,7 @@ struct netdev {
     uint32_t address, netmask, broadcast; /* Host byte order. */
     uint16_t type;
     uint8_t hardware_bytes, hardware[HARDWARE_ADDRESS_MAX_BYTES];
-    const struct host_interface *interface; /* NULL for lo. */
+    const struct host_interface *interface; /* nullptr for lo. */
 };
 
 /* Returns false if the host has no interface of that index. They run from LOOPBACK_IFINDEX without a gap. */

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-_Static_assert(sizeof(struct rxe_sge) == sizeof(struct ibv_sge), "scatter lists are copied whole");
+static_assert(sizeof(struct rxe_sge) == sizeof(struct ibv_sge), "scatter lists are copied whole");
 
 enum {
     LINE_BYTES = 64
@@ -146,10 +146,10 @@ static void read_operands(const struct rxe_send_wr *wr, struct send_wqe *wqe)
     case IBV_WR_BIND_MW:
         wqe->rkey = wr->wr.mw.rkey;
         wqe->bind =
-            (__typeof__(wqe->bind)){wr->wr.mw.mw_rkey, wr->wr.mw.mr_lkey, wr->wr.mw.access, wr->wr.mw.length};
+            (typeof(wqe->bind)){wr->wr.mw.mw_rkey, wr->wr.mw.mr_lkey, wr->wr.mw.access, wr->wr.mw.length};
         break;
     default:
-        wqe->ud = (__typeof__(wqe->ud)){wr->wr.ud.ah_num, wr->wr.ud.remote_qpn, wr->wr.ud.remote_qkey};
+        wqe->ud = (typeof(wqe->ud)){wr->wr.ud.ah_num, wr->wr.ud.remote_qpn, wr->wr.ud.remote_qkey};
     }
 }
 
@@ -163,7 +163,7 @@ bool ring_read_send(const struct arena *arena, const struct ring *ring, uint32_t
     wqe->flags = slot->wr.send_flags;
     wqe->bytes = __atomic_load_n(&slot->dma.length, __ATOMIC_RELAXED);
     wqe->sge_count = 0;
-    wqe->inline_data = NULL;
+    wqe->inline_data = nullptr;
     read_operands(&slot->wr, wqe);
     /* ibv_wr_set_inline_data sets no flag: it only leaves a length with no list. */
     if (wqe->flags & IBV_SEND_INLINE || (wqe->bytes && !sge_count)) {
@@ -219,7 +219,7 @@ static void *free_slot(const struct arena *arena, const struct ring *ring)
     uint32_t end = ring_end(arena, ring);
     uint32_t consumer = __atomic_load_n(&queue_of(arena, ring)->consumer_index, __ATOMIC_ACQUIRE);
 
-    return consumer == ((end + 1) & ring->mask) ? NULL : slot_of(arena, ring, end);
+    return consumer == ((end + 1) & ring->mask) ? nullptr : slot_of(arena, ring, end);
 }
 
 static int advance(const struct arena *arena, const struct ring *ring)
@@ -243,15 +243,15 @@ static void write_operands(struct rxe_send_wr *wr, const struct send_wqe *wqe)
         break;
     case IBV_WR_ATOMIC_CMP_AND_SWP:
     case IBV_WR_ATOMIC_FETCH_AND_ADD:
-        wr->wr.atomic = (__typeof__(wr->wr.atomic)){wqe->remote_address, wqe->atomic.compare_add,
-                                                    wqe->atomic.swap, wqe->rkey};
+        wr->wr.atomic = (typeof(wr->wr.atomic)){wqe->remote_address, wqe->atomic.compare_add,
+                                                wqe->atomic.swap, wqe->rkey};
         break;
     case IBV_WR_BIND_MW:
-        wr->wr.mw = (__typeof__(wr->wr.mw)){wqe->remote_address,  wqe->bind.bytes, wqe->bind.region_key,
-                                            wqe->bind.window_key, wqe->rkey,       wqe->bind.access};
+        wr->wr.mw = (typeof(wr->wr.mw)){wqe->remote_address,  wqe->bind.bytes, wqe->bind.region_key,
+                                        wqe->bind.window_key, wqe->rkey,       wqe->bind.access};
         break;
     default:
-        wr->wr.rdma = (__typeof__(wr->wr.rdma)){wqe->remote_address, wqe->rkey};
+        wr->wr.rdma = (typeof(wr->wr.rdma)){wqe->remote_address, wqe->rkey};
     }
 }
 

@@ -50,8 +50,8 @@ struct umad_slot {
 
 /* Free-running indices. A store to `tail` releases the slot, and a store to `head` gives it back. */
 struct umad_ring {
-    _Alignas(64) _Atomic uint32_t head;
-    _Alignas(64) _Atomic uint32_t tail;
+    alignas(64) _Atomic uint32_t head;
+    alignas(64) _Atomic uint32_t tail;
     struct umad_slot slots[UMAD_RING_SLOTS];
 };
 

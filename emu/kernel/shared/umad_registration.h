@@ -1,7 +1,6 @@
 /* A header of its own, because the kernel's ib_user_mad.h and libibumad's umad.h cannot meet in one file. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 
 struct umad_registration {

@@ -28,6 +28,6 @@ enum {
  * id. */
 struct uverbs_reply {
     uint32_t core_bytes, driver_bytes;
-    _Alignas(8) uint8_t driver[UVERBS_DRIVER_MAX_BYTES];
-    _Alignas(8) uint8_t core[UVERBS_CORE_MAX_BYTES];
+    alignas(8) uint8_t driver[UVERBS_DRIVER_MAX_BYTES];
+    alignas(8) uint8_t core[UVERBS_CORE_MAX_BYTES];
 };

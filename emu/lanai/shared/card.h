@@ -3,8 +3,6 @@
 
 #include "emu/lanai/shared/mcp.h"
 
-#include <stdalign.h>
-
 #define CARD_NONE UINT32_MAX
 
 /* In place of a route's length. */
@@ -149,7 +147,7 @@ struct card_run {
     const struct card *card;
     struct card_state *state;
     const struct mcp *mcp;
-    struct card_timing *timing;        /* NULL unless the card is timed. */
+    struct card_timing *timing;        /* nullptr unless the card is timed. */
     const struct packet_slot *arrived; /* What `receive` is looking at, if it came through the inbox. */
     bool needs_supervisor;
     /* Since the last commit. */

@@ -80,7 +80,7 @@ static void publish_later(struct card_run *run)
     for (unsigned i = 0; i < run->published; i++)
         run->site->publish_later(run, &run->state->published[i], 0, due_ns);
     if (run->interrupts)
-        run->site->publish_later(run, NULL, run->interrupts, due_ns);
+        run->site->publish_later(run, nullptr, run->interrupts, due_ns);
     run->published = 0;
     run->interrupts = 0;
 }
@@ -150,14 +150,14 @@ void lanai_report(struct lanai *card, const char *format, ...)
 
 static const struct card_client *client_of(const struct card *card, unsigned client)
 {
-    return client < LANAI_MAX_CLIENTS && card->clients[client].id ? &card->clients[client] : NULL;
+    return client < LANAI_MAX_CLIENTS && card->clients[client].id ? &card->clients[client] : nullptr;
 }
 
 void *lanai_host_memory(struct lanai *card, unsigned client)
 {
     const struct card_client *found = client_of(run_of(card)->card, client);
 
-    return found && found->memory ? run_of(card)->site->base + found->memory : NULL;
+    return found && found->memory ? run_of(card)->site->base + found->memory : nullptr;
 }
 
 void lanai_write_host(struct lanai *card, void *to, const void *from, size_t bytes)
@@ -182,7 +182,7 @@ void lanai_interrupt(struct lanai *card, unsigned client)
 
 static struct card_place here(const void *bytes)
 {
-    return (struct card_place){NULL, (uintptr_t)bytes};
+    return (struct card_place){nullptr, (uintptr_t)bytes};
 }
 
 /* Pinned memory is mapped in every process, and so is always here. */
@@ -193,7 +193,7 @@ static struct card_place locate(const struct card_run *run, const struct card_cl
 
     if (within < client->memory_bytes && dma->bytes <= client->memory_bytes - within)
         return here(run->site->base + client->memory + within);
-    return (struct card_place){client->process == run->site->process ? NULL : client, dma->address};
+    return (struct card_place){client->process == run->site->process ? nullptr : client, dma->address};
 }
 
 static bool copy(struct card_run *run, struct card_place to, struct card_place from, size_t bytes)

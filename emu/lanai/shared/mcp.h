@@ -16,7 +16,6 @@
 #include "fabric/myrinet/wire.h"
 
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -125,11 +124,11 @@ uint64_t lanai_now_ns(struct lanai *card);
 void lanai_timer_start(struct lanai *card, unsigned timer, uint64_t delay_ns);
 
 /* Records a failure for the user. The card adds its name, and where its packets were last lost. */
-void lanai_report(struct lanai *card, const char *format, ...) __attribute__((format(printf, 2, 3)));
+[[gnu::format(printf, 2, 3)]] void lanai_report(struct lanai *card, const char *format, ...);
 
 /* The host interface. */
 
-/* The client's pinned memory, or NULL if there is no such client. Write to it with the next two. */
+/* The client's pinned memory, or nullptr if there is no such client. Write to it with the next two. */
 void *lanai_host_memory(struct lanai *card, unsigned client);
 
 /* Takes effect at once and is never undone: it is for slots that the host does not look at yet. */
@@ -191,6 +190,6 @@ bool lanai_can_send(struct lanai *card);
  */
 bool lanai_send(struct lanai *card, const struct lanai_send *send);
 
-/* The largest payload at present: LANAI_MAX_BURST_BYTES if the route is clean, else LANAI_MTU. NULL loops
+/* The largest payload at present: LANAI_MAX_BURST_BYTES if the route is clean, else LANAI_MTU. nullptr loops
  * back. */
 uint32_t lanai_max_payload(struct lanai *card, const struct lanai_route *route);

@@ -48,7 +48,7 @@ void card_wake(struct card_run *run, struct interrupt_line *line)
 {
     /* It may be another card's line, in the arena that Valgrind is told not to look at. */
     VALGRIND_MAKE_MEM_DEFINED(&line->count, sizeof(line->count));
-    syscall(SYS_futex, &line->count, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+    syscall(SYS_futex, &line->count, FUTEX_WAKE, INT_MAX, nullptr, nullptr, 0);
 }
 
 static bool copy_remote(struct card_place remote, int memory_fd, enum copy_mode mode, uint64_t local_address,
@@ -68,8 +68,8 @@ static bool copy_remote(struct card_place remote, int memory_fd, enum copy_mode 
 }
 
 /* Neither end is this process. Not inlined, so that only this case needs the stack. */
-__attribute__((noinline)) static bool relay(struct card_place to, struct card_place from, size_t bytes,
-                                            int to_memory_fd, int from_memory_fd)
+[[gnu::noinline]] static bool relay(struct card_place to, struct card_place from, size_t bytes,
+                                    int to_memory_fd, int from_memory_fd)
 {
     char buffer[RELAY_BYTES];
 
@@ -204,7 +204,7 @@ static void receive(struct card_run *run, const struct packet_slot *slot)
         run->arrived = slot;
         run->mcp->receive(&run->lanai, &packet);
         lanai_commit(&run->lanai);
-        run->arrived = NULL;
+        run->arrived = nullptr;
     }
     atomic_store_explicit(&run->state->inbox_head, run->state->inbox_head + 1, memory_order_release);
 }

@@ -32,7 +32,7 @@ static inline const struct packet_slot *card_next_arrival(const struct card_stat
     uint32_t head = atomic_load_explicit(&state->inbox_head, memory_order_relaxed);
     const struct packet_slot *slot = &state->inbox[head % CARD_INBOX_SLOTS];
 
-    return slot->sequence == head + 1 ? slot : NULL;
+    return slot->sequence == head + 1 ? slot : nullptr;
 }
 
 static inline bool card_has_work(const struct card_state *state)

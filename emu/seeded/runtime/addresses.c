@@ -20,13 +20,13 @@ enum {
     PORT_COUNT = 28000,
 };
 
-struct __attribute__((packed)) abstract_prefix {
+struct [[gnu::packed]] abstract_prefix {
     sa_family_t family;
     char zero;
     uint64_t run_id;
 };
 
-struct __attribute__((packed, may_alias)) internet_name {
+struct [[gnu::packed, gnu::may_alias]] internet_name {
     struct abstract_prefix prefix;
     struct in_addr address;
     in_port_t port;
@@ -223,7 +223,7 @@ long socket_bind(long fd, const void *address, size_t bytes)
 void address_to_guest(long fd, const struct sockaddr_un *real, size_t real_bytes, void *address,
                       unsigned *bytes)
 {
-    struct internet_name name = {0};
+    struct internet_name name = {};
     union {
         struct sockaddr_in v4;
         struct sockaddr_in6 v6;

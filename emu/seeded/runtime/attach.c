@@ -33,9 +33,9 @@ struct local *local_new(void)
         free_locals = fresh->next_free;
     } else {
         long address =
-            kernel(SYS_mmap, NULL, STACK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+            kernel(SYS_mmap, 0, STACK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
         if (address < 0)
-            return NULL;
+            return nullptr;
         fresh = (struct local *)address;
     }
     *fresh = (struct local){.server_fd = -1, .guest_stack.ss_flags = SS_DISABLE};
@@ -61,7 +61,7 @@ void take_signal(int number, void (*handler)(int, siginfo_t *, void *))
     struct signal_action action = {(uintptr_t)handler, SA_SIGINFO | SA_ONSTACK | SA_RESTART | HAS_RESTORER,
                                    (uintptr_t)__restore_rt, SIGNAL_BIT(PROBE_SIGNAL)};
 
-    kernel(SYS_rt_sigaction, number, &action, NULL, SIGSET_BYTES);
+    kernel(SYS_rt_sigaction, number, &action, 0, SIGSET_BYTES);
 }
 
 void thread_arm(struct local *own)
@@ -80,7 +80,7 @@ static const char *find_variable(char **environment, const char *name)
     for (; *environment; environment++)
         if (strncmp(*environment, name, length) == 0 && (*environment)[length] == '=')
             return *environment + length + 1;
-    return NULL;
+    return nullptr;
 }
 
 static uintptr_t find_auxiliary(char **environment, uint64_t type)
@@ -102,7 +102,7 @@ static struct world *map_world(const char *folder)
 
     kernel(SYS_close, fd);
     kernel(SYS_close, parent);
-    return address < 0 ? NULL : (struct world *)address;
+    return address < 0 ? nullptr : (struct world *)address;
 }
 
 static void forget_last_program(struct guest_process *process)
@@ -117,7 +117,7 @@ static void forget_last_program(struct guest_process *process)
             world->timers[i].process = SERVER;
     for (int i = 0; i < WORLD_SIGNALS; i++)
         if (process->actions[i].handler != (uintptr_t)SIG_IGN)
-            process->actions[i] = (struct signal_action){0};
+            process->actions[i] = (struct signal_action){};
     process->signalfd_set = 0;
     process->space = ++world->last_space;
     if (process->state == PROCESS_LOADING)
@@ -156,8 +156,8 @@ static void take_signals(void)
     take_signal(SIGSYS, on_system_call);
     take_signal(SIGTRAP, on_step);
     take_signal(PROBE_SIGNAL, on_probe);
-    kernel(SYS_rt_sigaction, SIGPIPE, &((struct signal_action){(uintptr_t)SIG_IGN}), NULL, SIGSET_BYTES);
-    kernel(SYS_rt_sigprocmask, SIG_SETMASK, &(uint64_t){0}, NULL, SIGSET_BYTES);
+    kernel(SYS_rt_sigaction, SIGPIPE, &((struct signal_action){(uintptr_t)SIG_IGN}), 0, SIGSET_BYTES);
+    kernel(SYS_rt_sigprocmask, SIG_SETMASK, &(uint64_t){}, 0, SIGSET_BYTES);
 }
 
 static long join(long argument)
@@ -181,7 +181,7 @@ static long join(long argument)
 }
 
 /* Programs send uninitialised bytes, so what the loader left on the stack must not vary either. */
-__attribute__((noinline)) static void scrub_stack(void)
+[[gnu::noinline]] static void scrub_stack(void)
 {
     char used[LOADER_STACK_BYTES];
 
@@ -189,7 +189,7 @@ __attribute__((noinline)) static void scrub_stack(void)
     __asm__ volatile("" : : "r"(used) : "memory");
 }
 
-__attribute__((constructor)) static void attach(int argc, char **argv, char **environment)
+[[gnu::constructor]] static void attach(int argc, char **argv, char **environment)
 {
     const char *folder = find_variable(environment, ENV_SEEDED);
 

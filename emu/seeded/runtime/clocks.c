@@ -107,7 +107,7 @@ static long get_time_of_day(struct timeval *time, struct timezone *zone, bool tr
     if (time)
         *time = ns_timeval(read_clock(CLOCK_REALTIME, time, trapped));
     if (zone)
-        *zone = (struct timezone){0};
+        *zone = (struct timezone){};
     return 0;
 }
 
@@ -235,7 +235,7 @@ static const struct {
 /* Written through /proc, since newer kernels seal the vdso against mprotect(). */
 static void redirect(long memory, const char *entry, const void *replacement)
 {
-    struct __attribute__((packed)) {
+    struct [[gnu::packed]] {
         uint8_t opcode;
         int32_t distance;
     } jump = {0xe9};

@@ -30,12 +30,12 @@ ucontext_t *context_copy(const ucontext_t *context, char *top)
     return copy;
 }
 
-static _Noreturn void die_of(int number)
+[[noreturn]] static void die_of(int number)
 {
     pid_t real_pid = own_process()->real_pid, real_tid = self()->real_tid;
 
-    kernel(SYS_rt_sigaction, number, &(struct signal_action){0}, NULL, SIGSET_BYTES);
-    kernel(SYS_rt_sigprocmask, SIG_UNBLOCK, &(uint64_t){SIGNAL_BIT(number)}, NULL, SIGSET_BYTES);
+    kernel(SYS_rt_sigaction, number, &(struct signal_action){}, 0, SIGSET_BYTES);
+    kernel(SYS_rt_sigprocmask, SIG_UNBLOCK, &(uint64_t){SIGNAL_BIT(number)}, 0, SIGSET_BYTES);
     process_end(number);
     for (;;)
         kernel(SYS_tgkill, real_pid, real_tid, number);
@@ -136,5 +136,5 @@ void on_fault(int number, siginfo_t *info, void *context)
             die_of(number);
         enter_handler(context, info);
     }
-    signals_deliver(context, NULL);
+    signals_deliver(context, nullptr);
 }

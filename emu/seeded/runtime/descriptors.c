@@ -101,7 +101,7 @@ long wait_on_descriptor(struct call *call, uint64_t deadline_ns)
 {
     local()->awaited_fd = &call->arg[0];
     long result = wait_once(WAIT_FILE, (uint64_t)call->arg[0], deadline_ns);
-    local()->awaited_fd = NULL;
+    local()->awaited_fd = nullptr;
     return result;
 }
 
@@ -118,7 +118,7 @@ void descriptor_return(void)
 static void lend_to_waiters(unsigned fd)
 {
     for (uint32_t slot = 1; slot < world->thread_end; slot++) {
-        struct local *other = world->threads[slot].process == self()->process ? locals[slot] : NULL;
+        struct local *other = world->threads[slot].process == self()->process ? locals[slot] : nullptr;
         if (!other || !other->awaited_fd || (unsigned)*other->awaited_fd != fd)
             continue;
         long copy = kernel(SYS_fcntl, fd, F_DUPFD_CLOEXEC, FIRST_LENT_DESCRIPTOR);

@@ -149,12 +149,12 @@ static long apply(const struct rule *rule, struct call *call)
 }
 
 /* The handlers follow a guest's pointers. A bad one comes back here, by way of on_fault(). */
-__attribute__((noinline)) static long apply_guarded(const struct rule *rule, struct call *call)
+[[gnu::noinline]] static long apply_guarded(const struct rule *rule, struct call *call)
 {
     void *on_bad_pointer[5];
 
     if (__builtin_setjmp(on_bad_pointer)) {
-        kernel(SYS_rt_sigprocmask, SIG_UNBLOCK, &(uint64_t){SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS)}, NULL,
+        kernel(SYS_rt_sigprocmask, SIG_UNBLOCK, &(uint64_t){SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS)}, 0,
                SIGSET_BYTES);
         return -EFAULT;
     }
@@ -171,7 +171,7 @@ static long carry_out(struct call *call)
     local()->entries++;
     self()->call = (int32_t)call->number;
     long result = apply_guarded(&rules[call->number], call);
-    local()->on_fault = NULL;
+    local()->on_fault = nullptr;
     descriptor_return();
     conclude(call, result);
     return result;

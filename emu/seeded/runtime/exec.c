@@ -70,7 +70,7 @@ long sys_execve(struct call *call)
     }
     for (size_t i = 0; i < WORLD_SETTINGS; i++)
         count = restore_setting(&world->settings[i], variables, count, texts[i], sizeof(texts[i]));
-    variables[count] = NULL;
+    variables[count] = nullptr;
     *environment = (long)variables;
 
     /* The loader reads the counter, and the handler for that is gone by then. */

@@ -39,7 +39,7 @@ static bool blocks(long fd)
 
 static uint64_t socket_deadline(long fd, int option)
 {
-    struct timeval timeout = {0};
+    struct timeval timeout = {};
 
     kernel(SYS_getsockopt, fd, SOL_SOCKET, option, &timeout, &(socklen_t){sizeof(timeout)});
     return timeval_ns(&timeout) ? deadline_after(timeval_ns(&timeout)) : CLOCK_NEVER;
@@ -175,7 +175,7 @@ static bool is_random_device(const struct stat *status)
 /* Whether calls on it never wait for another thread. A bad descriptor is such a one. */
 static bool is_plain(struct call *call, struct stat *status)
 {
-    *status = (struct stat){0};
+    *status = (struct stat){};
     if (kernel(SYS_fstat, call->arg[0], status) == 0 && !S_ISREG(status->st_mode) &&
         !S_ISDIR(status->st_mode) && !(S_ISCHR(status->st_mode) && major(status->st_rdev) == MEMORY_DEVICES))
         return false;
@@ -311,7 +311,7 @@ long sys_sendto(struct call *call)
 long sys_recvfrom(struct call *call)
 {
     struct iovec buffer = {(void *)call->arg[1], (size_t)call->arg[2]};
-    socklen_t *name_bytes = call->arg[4] ? (socklen_t *)call->arg[5] : &(socklen_t){0};
+    socklen_t *name_bytes = call->arg[4] ? (socklen_t *)call->arg[5] : &(socklen_t){};
     struct msghdr message = {(void *)call->arg[4], *name_bytes, &buffer, 1};
     long result = receive_message(call, &message, (int)call->arg[3]);
 

@@ -138,7 +138,7 @@ static long sort_entries(char *batch, long bytes, char *out, uint64_t device, bo
 
 long sys_getdents(struct call *call)
 {
-    _Alignas(struct dirent64) char batch[DIRECTORY_BATCH_BYTES];
+    alignas(struct dirent64) char batch[DIRECTORY_BATCH_BYTES];
     char link[64], path[PATH_MAX] = "", *out = (char *)call->arg[1];
     size_t room = earliest((unsigned)call->arg[2], sizeof(batch));
     long bytes = kernel(SYS_getdents64, call->arg[0], batch, room);
@@ -151,8 +151,8 @@ long sys_getdents(struct call *call)
     const char *rest = below(path, "/proc");
     if (rest && !*rest)
         refuse("lists the machine's processes in /proc");
-    const struct guest_process *process = rest ? world_find_real_process(world, take_number(&rest)) : NULL;
+    const struct guest_process *process = rest ? world_find_real_process(world, take_number(&rest)) : nullptr;
     if (process && strcmp(rest, "/task") == 0)
         return list_threads(process, out, room);
-    return sort_entries(batch, bytes, out, status.st_dev, rest != NULL);
+    return sort_entries(batch, bytes, out, status.st_dev, rest != nullptr);
 }

@@ -14,7 +14,7 @@ const char *below(const char *path, const char *folder)
     size_t length = strlen(folder);
 
     return strncmp(path, folder, length) == 0 && (!path[length] || path[length] == '/') ? path + length
-                                                                                        : NULL;
+                                                                                        : nullptr;
 }
 
 pid_t take_number(const char **path)

@@ -28,10 +28,10 @@ void processor_identify(void)
 }
 
 /* The loader saves them on the stack whenever it binds a function, and programs send that as padding. */
-__attribute__((target("xsave"))) void clear_vector_registers(void)
+[[gnu::target("xsave")]] void clear_vector_registers(void)
 {
     /* Its header is zero, which stands for the initial state. */
-    static _Alignas(64) struct {
+    static alignas(64) struct {
         struct _libc_fpstate legacy;
         char header[64], rest[PAGE_BYTES]; /* The processor may touch all that it could have loaded. */
     } initial;

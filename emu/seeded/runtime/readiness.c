@@ -93,9 +93,9 @@ static long look_by_select(struct call *call)
     void *sets[3];
 
     for (int i = 0; i < 3; i++)
-        sets[i] = call->arg[i + 1] ? memcpy(copies[i], (void *)call->arg[i + 1], set_bytes(call)) : NULL;
+        sets[i] = call->arg[i + 1] ? memcpy(copies[i], (void *)call->arg[i + 1], set_bytes(call)) : nullptr;
     long result = kernel(SYS_select, earliest((unsigned)call->arg[0], (size_t)8 * SELECT_SET_BYTES), sets[0],
-                         sets[1], sets[2], &(struct timeval){0});
+                         sets[1], sets[2], &(struct timeval){});
     for (int i = 0; i < 3 && result > 0; i++)
         if (sets[i])
             memcpy((void *)call->arg[i + 1], sets[i], set_bytes(call));

@@ -14,7 +14,7 @@
 #include <time.h>
 #include <ucontext.h>
 
-#define EXPORTED __attribute__((visibility("default")))
+#define EXPORTED [[gnu::visibility("default")]]
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define VIRTUAL_MEMORY_BYTES (UINT64_C(16) << 30)
 
@@ -54,7 +54,7 @@ struct local {
     int *clear_tid;
     int server_fd;
     bool is_setting_up;  /* By its last call to the server. */
-    long *awaited_fd;    /* In the call that it is blocked in, or NULL. */
+    long *awaited_fd;    /* In the call that it is blocked in, or nullptr. */
     long borrowed_fd;    /* What took the place of that when another thread closed it, or 0. */
     stack_t guest_stack; /* What the program gave to sigaltstack(). */
     uint64_t saved_mask; /* While a call has put another in force. */
@@ -100,8 +100,8 @@ static inline void *call_stack(struct local *own)
 /* The child calls thread_begin(slot, stack) on `stack`. */
 long kernel_clone(unsigned long flags, void *stack, unsigned long tls, uint32_t slot);
 /* Gives the baton away and ends the thread, without touching a stack that the next holder may reuse. */
-_Noreturn void kernel_exit_thread(_Atomic uint32_t *baton, long status);
-_Noreturn void kernel_resume(ucontext_t *context);
+[[noreturn]] void kernel_exit_thread(_Atomic uint32_t *baton, long status);
+[[noreturn]] void kernel_resume(ucontext_t *context);
 void __restore_rt(void); // NOLINT(bugprone-reserved-identifier): debuggers know a signal frame by this name.
 long run_on_stack(long (*function)(long), long argument, void *stack);
 extern const char stubs_start[], stubs_end[];
@@ -128,7 +128,7 @@ void notice_clock_read(uint64_t key);
 /* For entries that are no trap: calls the function on the runtime's stack. */
 void run_in_runtime(long (*function)(long), long argument);
 /* Stops the run. The text follows the name of the program. */
-_Noreturn void refuse(const char *format, ...) __attribute__((format(printf, 1, 2)));
+[[noreturn, gnu::format(printf, 1, 2)]] void refuse(const char *format, ...);
 
 /* dispatch.c */
 void on_system_call(int number, siginfo_t *info, void *context);
@@ -143,7 +143,7 @@ struct timeval ns_timeval(uint64_t ns);
 bool timespec_is_valid(const struct timespec *time);
 uint64_t clock_reading_ns(long clock);
 uint64_t deadline_after(uint64_t delay_ns);
-/* `time` may be NULL, for never. */
+/* `time` may be nullptr, for never. */
 uint64_t deadline_of(long clock, const struct timespec *time, bool absolute);
 uint64_t time_left_ns(uint64_t deadline_ns);
 
@@ -160,17 +160,17 @@ bool signal_is_waiting(void);
 /* Takes the lowest pending signal of the set, or returns 0. */
 int signal_take(uint64_t set, siginfo_t *info);
 void signal_describe(int number, struct signal_details details, siginfo_t *info);
-/* Blocks just these signals until the call returns. `set` may be NULL. */
+/* Blocks just these signals until the call returns. `set` may be nullptr. */
 void signals_mask_for_call(const uint64_t *set);
 void signal_self(int number);
-/* Sends the thread into any handlers that are due. `call` is the one that is returning, or NULL. */
+/* Sends the thread into any handlers that are due. `call` is the one that is returning, or nullptr. */
 void signals_deliver(ucontext_t *context, const struct call *call);
 void on_fault(int number, siginfo_t *info, void *context);
 /* Copies a context below `top`, with its floating-point state. Leaves room for a siginfo after it. */
 ucontext_t *context_copy(const ucontext_t *context, char *top);
 
 /* tasks.c */
-_Noreturn void thread_begin(uint32_t slot, ucontext_t *context);
+[[noreturn]] void thread_begin(uint32_t slot, ucontext_t *context);
 /* Call it last before the process ends. */
 void process_end(int status);
 
@@ -200,7 +200,7 @@ void socket_set_family(long fd, int family);
 /* TCP accepts one write after the peer has closed. Returns whether this is that one. */
 bool socket_forgives_write(long fd);
 long socket_bind(long fd, const void *address, size_t bytes);
-/* Gives an Internet socket a port if it has none. `destination` is NULL for one that is to listen. */
+/* Gives an Internet socket a port if it has none. `destination` is nullptr for one that is to listen. */
 long socket_ensure_bound(long fd, const struct sockaddr_un *destination);
 bool address_is_servers(const struct sockaddr_un *real, long bytes);
 /* Returns the length of `real`, or a negative errno. */
@@ -221,7 +221,7 @@ void alias_undo(char *text, size_t bytes);
 void alias_apply_to_program(char **argv, char **environment, char *path);
 
 /* paths.c, stand_ins.c, metadata.c and identity.c */
-/* What follows `folder` in the path, or NULL. */
+/* What follows `folder` in the path, or nullptr. */
 const char *below(const char *path, const char *folder);
 /* Takes "/NUMBER" from the path. Returns -1 if that is not how it starts. */
 pid_t take_number(const char **path);

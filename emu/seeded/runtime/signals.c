@@ -155,13 +155,13 @@ long sys_kill(struct call *call)
     long result = -ESRCH;
 
     if (pid > 0)
-        return send_signal(world_find_process(world, pid), NULL, call->arg[1], SI_USER, 0);
+        return send_signal(world_find_process(world, pid), nullptr, call->arg[1], SI_USER, 0);
     for (uint32_t slot = 1; slot < world->process_end; slot++) {
         struct guest_process *process = &world->processes[slot];
         bool meant = pid == -1 ? process != own_process() && process->host == own_process()->host
                                : process->group == group;
         if (process->state != PROCESS_FREE && meant)
-            result = send_signal(process, NULL, call->arg[1], SI_USER, 0);
+            result = send_signal(process, nullptr, call->arg[1], SI_USER, 0);
     }
     return result;
 }
@@ -170,7 +170,7 @@ static long send_to_thread(long tid, long number, int code, uint64_t value)
 {
     struct guest_thread *thread = world_find_thread(world, (pid_t)tid);
 
-    return send_signal(thread ? &world->processes[thread->process] : NULL, thread, number, code, value);
+    return send_signal(thread ? &world->processes[thread->process] : nullptr, thread, number, code, value);
 }
 
 long sys_tgkill(struct call *call)
@@ -189,5 +189,5 @@ long sys_sigqueue(struct call *call)
 
     if (to_thread)
         return send_to_thread(arg[0], arg[1], info->si_code, value);
-    return send_signal(world_find_process(world, (pid_t)arg[0]), NULL, arg[1], info->si_code, value);
+    return send_signal(world_find_process(world, (pid_t)arg[0]), nullptr, arg[1], info->si_code, value);
 }

@@ -26,7 +26,7 @@ void socket_count_bytes(long fd, bool sent, long bytes)
 static void begin_counting(long fd)
 {
     if ((unsigned)fd < COUNTED_DESCRIPTORS)
-        traffic[(unsigned)fd] = (struct traffic){0};
+        traffic[(unsigned)fd] = (struct traffic){};
 }
 
 static void describe_connection(long fd, void *result, size_t bytes)
@@ -68,7 +68,7 @@ long sys_bind(struct call *call)
 
 long sys_listen(struct call *call)
 {
-    long error = socket_ensure_bound(call->arg[0], NULL);
+    long error = socket_ensure_bound(call->arg[0], nullptr);
 
     /* TCP would have a client try again when the backlog is full. */
     return error ? error : kernel(SYS_listen, call->arg[0], SOMAXCONN);

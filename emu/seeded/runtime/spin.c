@@ -155,7 +155,7 @@ static void park_spinning(ucontext_t *context, bool anew)
     if (!signal_is_waiting())
         park(WAIT_SPIN, (uint64_t)context->uc_mcontext.gregs[REG_RIP], CLOCK_NEVER);
     if (signal_is_waiting())
-        signals_deliver(context, NULL);
+        signals_deliver(context, nullptr);
     else
         begin(context, RECHECKING);
 }

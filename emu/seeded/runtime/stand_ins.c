@@ -141,7 +141,7 @@ static long copy_censored(const char *path, long copy, bool is_maps)
     while ((got = kernel(SYS_read, real, chunk, sizeof(chunk))) > 0)
         bytes += kernel(SYS_pwrite64, copy, chunk, got, bytes) == got ? got : 0;
     kernel(SYS_close, real);
-    long text = kernel(SYS_mmap, NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, copy);
+    long text = kernel(SYS_mmap, 0, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, copy);
     if (text < 0)
         return bytes ? text : 0;
     alias_apply((char *)text, (size_t)bytes);

@@ -4,7 +4,7 @@
 #define BEGIN(name) ".globl " #name "\n.hidden " #name "\n.type " #name ", @function\n" #name ":\n"
 #define END(name) ".size " #name ", . - " #name "\n"
 
-_Static_assert(SYS_rt_sigreturn == 15 && SYS_clone == 56 && SYS_exit == 60 && SYS_futex == 202, "as below");
+static_assert(SYS_rt_sigreturn == 15 && SYS_clone == 56 && SYS_exit == 60 && SYS_futex == 202, "as below");
 
 // clang-format off
 __asm__(".text\n"

@@ -22,7 +22,7 @@ void thread_begin(uint32_t slot, ucontext_t *context)
     baton_await(world, slot);
     thread_arm(local());
     context->uc_stack = (stack_t){.ss_sp = local(), .ss_size = STACK_BYTES};
-    signals_deliver(context, NULL);
+    signals_deliver(context, nullptr);
     kernel_resume(context);
 }
 
@@ -189,7 +189,7 @@ static long await_child(struct call *call, pid_t selector, long options, int *st
             *status = child->status;
             child->status_is_news = options & WNOWAIT;
             if (child->state == PROCESS_ZOMBIE && !(options & WNOWAIT)) {
-                kernel(SYS_wait4, child->real_pid, NULL, __WALL);
+                kernel(SYS_wait4, child->real_pid, 0, __WALL);
                 child->state = PROCESS_FREE;
             }
             return child->pid;
@@ -213,7 +213,7 @@ long sys_wait4(struct call *call)
     if (pid > 0 && call->arg[1])
         *(int *)call->arg[1] = status;
     if (pid > 0 && call->arg[3])
-        *(struct rusage *)call->arg[3] = (struct rusage){0};
+        *(struct rusage *)call->arg[3] = (struct rusage){};
     return pid;
 }
 
@@ -229,7 +229,7 @@ long sys_waitid(struct call *call)
     long pid = await_child(call, type == P_ALL ? -1 : type == P_PID ? id : -id, call->arg[3], &status);
     if (pid < 0 || !info)
         return pid < 0 ? pid : 0;
-    *info = (siginfo_t){0};
+    *info = (siginfo_t){};
     if (pid)
         signal_describe(SIGCHLD, child_details((pid_t)pid, status), info);
     return 0;

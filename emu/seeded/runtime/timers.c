@@ -12,7 +12,7 @@ struct guest_timer *timer_find(enum timer_kind kind, long id)
         if (timer->process == self()->process && timer->kind == kind && timer->id == (int)id)
             return timer;
     }
-    return NULL;
+    return nullptr;
 }
 
 static struct guest_timer *timer_add(enum timer_kind kind, long id, long clock, int signal)
@@ -49,7 +49,7 @@ static struct guest_timer *interval_timer(long which)
         [ITIMER_REAL] = SIGALRM, [ITIMER_VIRTUAL] = SIGVTALRM, [ITIMER_PROF] = SIGPROF};
 
     if ((unsigned)which >= COUNT_OF(signals))
-        return NULL;
+        return nullptr;
     struct guest_timer *timer = timer_find(TIMER_INTERVAL, which);
     return timer ? timer : timer_add(TIMER_INTERVAL, which, CLOCK_MONOTONIC, signals[(unsigned)which]);
 }
@@ -86,7 +86,7 @@ long sys_setitimer(struct call *call)
 
 long sys_getitimer(struct call *call)
 {
-    return swap_interval(call->arg[0], NULL, (struct itimerval *)call->arg[1]);
+    return swap_interval(call->arg[0], nullptr, (struct itimerval *)call->arg[1]);
 }
 
 long sys_timer_create(struct call *call)
@@ -144,7 +144,7 @@ long sys_timer_settime(struct call *call)
     if (timer->kind == TIMER_DESCRIPTOR)
         pass_without_blocking(&(struct call){SYS_read, {timer->id, (long)&unread, sizeof(unread)}});
     timer_set(timer,
-              deadline_of(timer->clock, timespec_ns(&wanted.it_value) ? &wanted.it_value : NULL,
+              deadline_of(timer->clock, timespec_ns(&wanted.it_value) ? &wanted.it_value : nullptr,
                           call->arg[1] & TIMER_ABSTIME),
               timespec_ns(&wanted.it_interval));
     return 0;

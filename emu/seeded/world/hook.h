@@ -3,8 +3,8 @@
 
 #include <stdint.h>
 
-/* A poll has found nothing. Its address is NULL in a live run. */
-__attribute__((weak, visibility("default"))) void fauxband_seeded_idle(void);
+/* A poll has found nothing. Its address is nullptr in a live run. */
+[[gnu::weak, gnu::visibility("default")]] void fauxband_seeded_idle(void);
 
-/* Rings a QP's doorbell without a system call. Its address too is NULL in a live run. */
-__attribute__((weak, visibility("default"))) void fauxband_seeded_doorbell(uint32_t qpn);
+/* Rings a QP's doorbell without a system call. Its address too is nullptr in a live run. */
+[[gnu::weak, gnu::visibility("default")]] void fauxband_seeded_doorbell(uint32_t qpn);

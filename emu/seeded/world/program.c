@@ -16,7 +16,7 @@ static const char *elf_obstacle(const void *start, size_t bytes, mode_t mode)
     Elf64_Ehdr header;
 
     if (bytes < sizeof(header) || memcmp(start, ELFMAG, SELFMAG) != 0)
-        return NULL;
+        return nullptr;
     memcpy(&header, start, sizeof(header));
     if (mode & (S_ISUID | S_ISGID))
         return "is setuid or setgid";
@@ -26,10 +26,10 @@ static const char *elf_obstacle(const void *start, size_t bytes, mode_t mode)
         Elf64_Phdr segment;
         size_t offset = header.e_phoff + i * sizeof(segment);
         if (offset > bytes - sizeof(segment))
-            return NULL;
+            return nullptr;
         memcpy(&segment, (const char *)start + offset, sizeof(segment));
         if (segment.p_type == PT_INTERP)
-            return NULL;
+            return nullptr;
     }
     return "is linked statically";
 }
@@ -47,7 +47,7 @@ const char *program_obstacle(long folder, const char *path, char culprit[PATH_MA
             kernel(SYS_close, fd);
         if (kernel(SYS_newfstatat, folder, culprit, &status, AT_EMPTY_PATH) || !S_ISREG(status.st_mode) ||
             !(status.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH)))
-            return NULL;
+            return nullptr;
         if (bytes < 0)
             return "cannot be read";
         if (bytes < 2 || start[0] != '#' || start[1] != '!')
@@ -56,5 +56,5 @@ const char *program_obstacle(long folder, const char *path, char culprit[PATH_MA
         const char *interpreter = start + 2 + strspn(start + 2, " \t");
         snprintf(culprit, PATH_MAX, "%.*s", (int)strcspn(interpreter, " \t\n"), interpreter);
     }
-    return NULL;
+    return nullptr;
 }

@@ -26,7 +26,7 @@ static void enqueue(struct world *world, struct guest_process *process, struct g
 {
     struct pending_signals *pending = target ? &target->pending : &process->pending;
     uint64_t bit = SIGNAL_BIT(number);
-    struct guest_thread *taker = NULL;
+    struct guest_thread *taker = nullptr;
     bool wanted = !signal_is_ignored(process, number);
 
     for (uint32_t slot = 1; slot < world->thread_end && !taker; slot++) {
@@ -71,7 +71,7 @@ void world_signal_parent(struct world *world, struct guest_process *child)
     child->status_is_news = true;
     world_wake(world, WAIT_CHILD, EVERY_HOST);
     if (ended || !(parent->actions[SIGCHLD - 1].flags & SA_NOCLDSTOP))
-        enqueue(world, parent, NULL, SIGCHLD, child_details(child->pid, child->status));
+        enqueue(world, parent, nullptr, SIGCHLD, child_details(child->pid, child->status));
 }
 
 static void change_state(struct world *world, struct guest_process *process, enum process_state state,

@@ -11,7 +11,7 @@ struct guest_thread *world_add_thread(struct world *world, uint32_t process)
     while (slot < world->thread_end && world->threads[slot].process != SERVER)
         slot++;
     if (slot == WORLD_THREADS)
-        return NULL;
+        return nullptr;
     if (slot >= world->thread_end)
         world->thread_end = slot + 1;
     world->threads[slot] = (struct guest_thread){.process = process,
@@ -27,9 +27,9 @@ struct guest_thread *world_add_process(struct world *world, uint32_t parent)
 
     while (slot < world->process_end && world->processes[slot].state != PROCESS_FREE)
         slot++;
-    struct guest_thread *thread = slot < WORLD_PROCESSES ? world_add_thread(world, slot) : NULL;
+    struct guest_thread *thread = slot < WORLD_PROCESSES ? world_add_thread(world, slot) : nullptr;
     if (!thread)
-        return NULL;
+        return nullptr;
     if (slot >= world->process_end)
         world->process_end = slot + 1;
 
@@ -52,7 +52,7 @@ struct guest_thread *world_find_thread(struct world *world, pid_t tid)
     for (uint32_t slot = 1; slot < world->thread_end; slot++)
         if (world->threads[slot].process != SERVER && world->threads[slot].tid == tid)
             return &world->threads[slot];
-    return NULL;
+    return nullptr;
 }
 
 struct guest_process *world_find_process(struct world *world, pid_t pid)
@@ -60,7 +60,7 @@ struct guest_process *world_find_process(struct world *world, pid_t pid)
     for (uint32_t slot = 1; slot < world->process_end; slot++)
         if (world->processes[slot].state != PROCESS_FREE && world->processes[slot].pid == pid)
             return &world->processes[slot];
-    return NULL;
+    return nullptr;
 }
 
 struct guest_process *world_find_real_process(struct world *world, pid_t real_pid)
@@ -68,7 +68,7 @@ struct guest_process *world_find_real_process(struct world *world, pid_t real_pi
     for (uint32_t slot = 1; slot < world->process_end; slot++)
         if (world->processes[slot].state != PROCESS_FREE && world->processes[slot].real_pid == real_pid)
             return &world->processes[slot];
-    return NULL;
+    return nullptr;
 }
 
 void world_release_parent(struct world *world, struct guest_process *process)
@@ -88,7 +88,7 @@ static void orphan_children(struct world *world, uint32_t parent)
         if (child->state == PROCESS_ZOMBIE)
             child->state = PROCESS_FREE;
         else if (child->orphan_signal)
-            world_signal(world, child, NULL, child->orphan_signal, (struct signal_details){SI_USER});
+            world_signal(world, child, nullptr, child->orphan_signal, (struct signal_details){SI_USER});
     }
 }
 

@@ -1,7 +1,6 @@
 /* A run's digest, and the marks along the way that tell where another run first departs from it. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

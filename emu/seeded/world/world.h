@@ -35,7 +35,7 @@ enum {
 #define EVERY_HOST UINT32_MAX
 #define FIRST_VIRTUAL_INODE (UINT64_C(1) << 40)
 #define NOT_PAUSED UINT32_MAX
-#define SIGNAL_BIT(number) (UINT64_C(1) << ((number)-1))
+#define SIGNAL_BIT(number) (UINT64_C(1) << ((number) - 1))
 
 enum wait_kind {
     WAIT_NOTHING,
@@ -242,11 +242,11 @@ void world_touch(struct world *world, uint32_t host, uint64_t due_ns);
 
 /* tasks.c */
 
-/* Each returns NULL if its table is full. A new process has the one thread that is returned. */
+/* Each returns nullptr if its table is full. A new process has the one thread that is returned. */
 struct guest_thread *world_add_thread(struct world *world, uint32_t process);
 struct guest_thread *world_add_process(struct world *world, uint32_t parent);
 
-/* By the ids that guests see. Each returns NULL if there is none. */
+/* By the ids that guests see. Each returns nullptr if there is none. */
 struct guest_thread *world_find_thread(struct world *world, pid_t tid);
 struct guest_process *world_find_process(struct world *world, pid_t pid);
 struct guest_process *world_find_real_process(struct world *world, pid_t real_pid);
@@ -262,7 +262,7 @@ static inline uint32_t process_slot(const struct world *world, const struct gues
 
 /* signals.c */
 
-/* `thread` is NULL for a signal to the whole process. */
+/* `thread` is nullptr for a signal to the whole process. */
 void world_signal(struct world *world, struct guest_process *process, struct guest_thread *thread, int number,
                   struct signal_details details);
 void world_signal_parent(struct world *world, struct guest_process *child);
@@ -275,7 +275,8 @@ uint64_t world_fire_timers(struct world *world);
 /* program.c */
 
 /*
- * Why the runtime cannot be loaded into a program, as in "is linked statically", or NULL. `culprit` is then
- * the program or its interpreter. An empty path means `folder` itself. What exec would refuse anyway passes.
+ * Why the runtime cannot be loaded into a program, as in "is linked statically", or nullptr. `culprit` is
+ * then the program or its interpreter. An empty path means `folder` itself. What exec would refuse anyway
+ * passes.
  */
 const char *program_obstacle(long folder, const char *path, char culprit[PATH_MAX]);

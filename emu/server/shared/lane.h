@@ -28,7 +28,7 @@ enum lane_reply {
 };
 
 struct lane_call {
-    _Alignas(16) char in[LANE_BYTES];
+    alignas(16) char in[LANE_BYTES];
     struct call_header header;
     uint32_t in_bytes;
 };

@@ -45,7 +45,7 @@ static int start_eal(const char *device, const char *folder)
     bool is_virtual = g_str_has_prefix(device, "net_") || g_str_has_prefix(device, "eth_");
     g_autofree char *old_folder = g_strdup(g_getenv("RUNTIME_DIRECTORY"));
     g_autofree char *cores = g_strdup_printf("--lcores=0@%d", sched_getcpu());
-    g_autofree char *which = g_strconcat(is_virtual ? "--vdev=" : "--allow=", device, NULL);
+    g_autofree char *which = g_strconcat(is_virtual ? "--vdev=" : "--allow=", device, nullptr);
     char *words[] = {"fauxband", cores,       which, "--no-shconf", "--no-telemetry", "--log-level=*:error",
                      "--no-pci", "--no-huge", "-m",  "32"};
     cpu_set_t processors;
@@ -53,7 +53,7 @@ static int start_eal(const char *device, const char *folder)
     sched_getaffinity(0, sizeof(processors), &processors);
     if (folder)
         g_setenv("RUNTIME_DIRECTORY", folder, true);
-    rte_openlog_stream(fopencookie(NULL, "w", (cookie_io_functions_t){.write = on_log}));
+    rte_openlog_stream(fopencookie(nullptr, "w", (cookie_io_functions_t){.write = on_log}));
     int result = rte_eal_init((int)G_N_ELEMENTS(words) - (is_virtual ? 0 : 4), words) < 0 ? -rte_errno : 0;
     if (old_folder)
         g_setenv("RUNTIME_DIRECTORY", old_folder, true);
@@ -66,7 +66,7 @@ static int start_eal(const char *device, const char *folder)
 /* A port on a kernel interface does not report that interface's MTU. */
 static uint16_t find_mtu(const struct rte_eth_dev_info *info)
 {
-    struct ifreq request = {0};
+    struct ifreq request = {};
     uint16_t mtu = RTE_ETHER_MTU;
 
     rte_eth_dev_get_mtu(port.id, &mtu);
@@ -84,7 +84,7 @@ static uint16_t find_mtu(const struct rte_eth_dev_info *info)
  */
 static size_t memif_buffer_bytes(const char *device)
 {
-    return MIN(strtoul(strstr(device, "bsize=") + strlen("bsize="), NULL, 10), MEMIF_BUFFER_BYTES);
+    return MIN(strtoul(strstr(device, "bsize=") + strlen("bsize="), nullptr, 10), MEMIF_BUFFER_BYTES);
 }
 
 static int set_up(const char *device, struct dpdk_port_facts *facts)
@@ -102,10 +102,10 @@ static int set_up(const char *device, struct dpdk_port_facts *facts)
     if (!port.pool)
         return -rte_errno;
     if ((result = rte_eth_dev_info_get(port.id, &info)) || (result = rte_eth_macaddr_get(port.id, &mac)) ||
-        (result = rte_eth_dev_configure(port.id, 1, 1, &(struct rte_eth_conf){0})) ||
+        (result = rte_eth_dev_configure(port.id, 1, 1, &(struct rte_eth_conf){})) ||
         (result =
-             rte_eth_rx_queue_setup(port.id, 0, QUEUE_FRAMES, (unsigned)SOCKET_ID_ANY, NULL, port.pool)) ||
-        (result = rte_eth_tx_queue_setup(port.id, 0, QUEUE_FRAMES, (unsigned)SOCKET_ID_ANY, NULL)))
+             rte_eth_rx_queue_setup(port.id, 0, QUEUE_FRAMES, (unsigned)SOCKET_ID_ANY, nullptr, port.pool)) ||
+        (result = rte_eth_tx_queue_setup(port.id, 0, QUEUE_FRAMES, (unsigned)SOCKET_ID_ANY, nullptr)))
         return result;
     memcpy(facts->mac, &mac, sizeof(facts->mac));
     facts->max_jumbo_bytes = port.is_memif ? memif_buffer_bytes(device) : RTE_ETHER_HDR_LEN + find_mtu(&info);
@@ -169,7 +169,7 @@ static void hold_events(bool hold)
 {
     if (port.holds_events)
         sem_post(&port.events_released);
-    port.holds_events = hold && rte_eal_alarm_set(EVENTS_TURN_US, on_alarm, NULL) == 0;
+    port.holds_events = hold && rte_eal_alarm_set(EVENTS_TURN_US, on_alarm, nullptr) == 0;
     if (port.holds_events)
         await(&port.events_held);
 }
@@ -213,9 +213,9 @@ static uint8_t *port_queue(size_t bytes)
     if (port.queued_count == DPDK_BURST_FRAMES)
         port_flush();
 
-    struct rte_mbuf *frame = port.is_usable ? rte_pktmbuf_alloc(port.pool) : NULL;
+    struct rte_mbuf *frame = port.is_usable ? rte_pktmbuf_alloc(port.pool) : nullptr;
     if (!frame)
-        return NULL;
+        return nullptr;
     port.queued[port.queued_count++] = frame;
     return (uint8_t *)rte_pktmbuf_append(frame, (uint16_t)bytes);
 }
@@ -239,5 +239,5 @@ static void port_close(void)
     rte_eth_dev_close(port.id);
 }
 
-__attribute__((visibility("default"))) const struct dpdk_port fauxband_dpdk_port = {
+[[gnu::visibility("default")]] const struct dpdk_port fauxband_dpdk_port = {
     port_open, port_close, port_tend, port_queue, port_flush, port_receive};

@@ -1,7 +1,6 @@
 /* The DPDK module's interface: one Ethernet port for each process. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
@@ -29,7 +28,8 @@ struct dpdk_port {
     void (*close)(void);
     /* Call it now and then: it reconnects a port that has lost its peer. Returns whether the link is up. */
     bool (*tend)(void);
-    /* Queues a frame, to be filled in before the next call. NULL if there is no room, and then it is lost. */
+    /* Queues a frame, to be filled in before the next call. nullptr if there is no room, and then it is lost.
+     */
     uint8_t *(*queue)(size_t bytes);
     void (*flush)(void);
     /* Lends each waiting frame, up to a burst of them, and returns their number. */

@@ -12,7 +12,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
         g_autofree char *path = g_strdup_printf("%s/example-%u", *corpus, i);
 
         g_file_set_contents_full(path, (const char *)example->data, example->len, G_FILE_SET_CONTENTS_NONE,
-                                 0666, NULL);
+                                 0666, nullptr);
     }
     return 0;
 }

@@ -19,15 +19,15 @@ GByteArray *example_text(uint8_t kind, const char *text)
 
 void example_files(uint8_t kind, const char *pattern)
 {
-    g_autofree char *path = g_build_filename(SOURCE_FOLDER, pattern, NULL);
+    g_autofree char *path = g_build_filename(SOURCE_FOLDER, pattern, nullptr);
     glob_t found;
-    int error = glob(path, 0, NULL, &found);
+    int error = glob(path, 0, nullptr, &found);
 
     assert(!error);
     for (size_t i = 0; i < found.gl_pathc; i++) {
-        g_autofree char *text = NULL;
+        g_autofree char *text = nullptr;
 
-        g_file_get_contents(found.gl_pathv[i], &text, NULL, NULL);
+        g_file_get_contents(found.gl_pathv[i], &text, nullptr, nullptr);
         example_text(kind, text);
     }
     globfree(&found);

@@ -3,7 +3,6 @@
 
 #include <assert.h>
 #include <glib.h>
-#include <stdbool.h>
 #include <stdint.h>
 
 /* libFuzzer's entry point. It asserts what must hold for any input, and returns 0. */

@@ -73,7 +73,7 @@ const char *take_file(struct input *input, const char *name)
     const struct input rest = take(input, SIZE_MAX);
 
     if (!folder) {
-        folder = g_dir_make_tmp("fauxband-fuzz-XXXXXX", NULL);
+        folder = g_dir_make_tmp("fauxband-fuzz-XXXXXX", nullptr);
         atexit(remove_folder);
     }
     g_snprintf(path, sizeof(path), "%s/%s", folder, name);

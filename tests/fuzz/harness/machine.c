@@ -41,7 +41,7 @@ int64_t guest_call(struct guest_call *call)
     const struct call_header header = {(uint8_t)call->service, call->one_way, call->op, call->file, -1};
     /* Of exactly that size, so that a read beyond it shows. */
     g_autofree void *in = g_memdup2(call->in, call->in_bytes);
-    struct reply_header reply = {0};
+    struct reply_header reply = {};
 
     connection_answer(guest->connection, &header,
                       &(struct request){.in = in ? in : "",
@@ -80,12 +80,12 @@ static void connect_guest(struct guest *guest)
 
     assert(!error);
     *guest = (struct guest){g_new0(struct connection, 1), ends[1]};
-    watch_start(machine->server, &guest->connection->watch, ends[0], NULL);
+    watch_start(machine->server, &guest->connection->watch, ends[0], nullptr);
     uv_poll_stop(&guest->connection->watch.poll);
     g_hash_table_add(machine->server->connections, guest->connection);
     guest_call(&call);
     close(call.out_fds[0]);
-    guest->connection->lane = NULL;
+    guest->connection->lane = nullptr;
 }
 
 void machine_switch_host(uint32_t host)
@@ -101,7 +101,7 @@ uint8_t *machine_memory(void)
     static uint8_t *memory;
 
     if (!memory) {
-        memory = mmap(NULL, 3 * FENCE_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        memory = mmap(nullptr, 3 * FENCE_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         memory += FENCE_BYTES;
         mprotect(memory, MACHINE_MEMORY_BYTES, PROT_READ | PROT_WRITE);
     }
@@ -110,10 +110,10 @@ uint8_t *machine_memory(void)
 
 void machine_start(const char *source, struct emu_options options)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
 
     options.fixed_addresses = true;
-    topology = topology_load(source, NULL, NULL);
+    topology = topology_load(source, nullptr, nullptr);
     machine = emu_new(topology, &options, &error);
     g_assert_no_error(error);
     machine->server->last_process_id = last_process_id;

@@ -69,13 +69,13 @@ int main(int argc, char **argv)
     guint64 rounds;
 
     g_log_set_always_fatal(G_LOG_LEVEL_CRITICAL | G_LOG_LEVEL_WARNING);
-    if (argc == 2 && g_ascii_string_to_unsigned(argv[1], 10, 0, UINT32_MAX, &rounds, NULL)) {
+    if (argc == 2 && g_ascii_string_to_unsigned(argv[1], 10, 0, UINT32_MAX, &rounds, nullptr)) {
         run_mutations(rounds);
         return 0;
     }
     for (int i = 1; i < argc; i++) {
-        g_autoptr(GError) error = NULL;
-        g_autofree char *data = NULL;
+        g_autoptr(GError) error = nullptr;
+        g_autofree char *data = nullptr;
         size_t bytes;
 
         if (!g_file_get_contents(argv[i], &data, &bytes, &error)) {

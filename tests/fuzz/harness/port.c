@@ -39,7 +39,7 @@ bool poller_open(struct poller *poller, struct emu *emu, const char *device, GEr
 
 void poller_close(struct poller *poller)
 {
-    owner = NULL;
+    owner = nullptr;
 }
 
 void poller_note_data(struct poller *poller)

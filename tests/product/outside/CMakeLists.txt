@@ -1,5 +1,5 @@
 # A user's project, which knows Fauxband only as it is installed.
-cmake_minimum_required(VERSION 3.16)
+cmake_minimum_required(VERSION 4.4)
 project(outside C)
 find_package(Fauxband 0.1 REQUIRED COMPONENTS gm mx nd)
 enable_testing()

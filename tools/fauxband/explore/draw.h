@@ -14,4 +14,5 @@ struct terrain {
 /* Adds to the trial the faults of its seed. */
 void draw_faults(struct trial *trial, const struct terrain *terrain);
 
-void trial_add_fault(struct trial *trial, bool is_fatal, const char *format, ...) G_GNUC_PRINTF(3, 4);
+[[gnu::format(printf, 3, 4)]] void trial_add_fault(struct trial *trial, bool is_fatal, const char *format,
+                                                   ...);

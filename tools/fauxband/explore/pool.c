@@ -35,7 +35,7 @@ struct pool *pool_new(struct run_plan *plan, const struct scenario *scenario, un
     pool->scenario = scenario;
     sched_getaffinity(0, sizeof(pool->processors), &pool->processors);
     pool->size = jobs ? jobs : (unsigned)CPU_COUNT(&pool->processors);
-    pool->jobs = mmap(NULL, pool->size * sizeof(struct job), PROT_READ | PROT_WRITE,
+    pool->jobs = mmap(nullptr, pool->size * sizeof(struct job), PROT_READ | PROT_WRITE,
                       MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     g_assert(pool->jobs != MAP_FAILED);
     signal(SIGCHLD, SIG_DFL);
@@ -49,7 +49,7 @@ struct pool *pool_new(struct run_plan *plan, const struct scenario *scenario, un
 
 void pool_free(struct pool *pool)
 {
-    sigprocmask(SIG_SETMASK, &pool->old_mask, NULL);
+    sigprocmask(SIG_SETMASK, &pool->old_mask, nullptr);
     munmap(pool->jobs, pool->size * sizeof(struct job));
     g_free(pool);
 }
@@ -88,7 +88,7 @@ static int judge(void *context, const struct run_result *result)
     return 0;
 }
 
-static _Noreturn void run_trial(const struct pool *pool, struct job *job)
+[[noreturn]] static void run_trial(const struct pool *pool, struct job *job)
 {
     struct run_plan *plan = pool->plan;
     struct trial *trial = &job->trial;
@@ -97,7 +97,7 @@ static _Noreturn void run_trial(const struct pool *pool, struct job *job)
     setpgid(0, 0);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     signal(SIGTTOU, SIG_IGN);
-    sigprocmask(SIG_SETMASK, &pool->old_mask, NULL);
+    sigprocmask(SIG_SETMASK, &pool->old_mask, nullptr);
     take_processor(pool, (unsigned)(job - pool->jobs));
     plan->seed.has_drawn_faults = true;
     plan->emu.fabric.seed = trial->seed;
@@ -117,7 +117,7 @@ void pool_start(struct pool *pool, const struct trial *trial)
     job->trial.end = TRIAL_BROKEN;
     job->trial.account[0] = '\0';
     pool->running++;
-    fflush(NULL);
+    fflush(nullptr);
     pid_t pid = fork();
     if (pid == 0)
         run_trial(pool, job);
@@ -138,7 +138,7 @@ bool pool_finish(struct pool *pool, struct trial *trial)
 {
     while (pool->running) {
         for (struct job *job = pool->jobs; job < pool->jobs + pool->size; job++) {
-            if (!job->pid || (job->pid > 0 && waitpid(job->pid, NULL, WNOHANG) == 0))
+            if (!job->pid || (job->pid > 0 && waitpid(job->pid, nullptr, WNOHANG) == 0))
                 continue;
             job->pid = 0;
             pool->running--;
@@ -147,7 +147,7 @@ bool pool_finish(struct pool *pool, struct trial *trial)
                 trial->end = TRIAL_INTERRUPTED;
             return true;
         }
-        int signal = sigwaitinfo(&pool->signals, NULL);
+        int signal = sigwaitinfo(&pool->signals, nullptr);
         if (signal == SIGINT || signal == SIGTERM)
             interrupt(pool, signal);
     }

@@ -69,7 +69,7 @@ static void add_example(struct finding *finding, const struct trial *trial)
 
 static void add_failure(struct search *search, const struct trial *trial)
 {
-    struct finding *finding = NULL;
+    struct finding *finding = nullptr;
 
     for (unsigned i = 0; i < search->findings->len && !finding; i++)
         if (strcmp(best_example(search->findings->pdata[i])->cause, trial->cause) == 0)
@@ -249,7 +249,7 @@ static void report(struct search *search, const struct finding *finding)
     g_autofree char *name =
         g_strdup_printf("%08" PRIx32 "-seed-%" PRIu64 ".replay",
                         (uint32_t)digest_bytes(0, best->cause, strlen(best->cause)), best->seed);
-    g_autofree char *path = g_build_filename(search->options->out, name, NULL);
+    g_autofree char *path = g_build_filename(search->options->out, name, nullptr);
     struct trial again = *best;
 
     show_lines("", best->account);
@@ -281,7 +281,7 @@ static int conclude(const struct search *search)
 
 int search_run(struct run_plan *plan, const struct search_options *options)
 {
-    GError *error = NULL;
+    GError *error = nullptr;
     struct topology *topology = plan_load_topology(plan, &error);
 
     if (topology && options->scenario && !scenario_check(options->scenario, topology, &error))

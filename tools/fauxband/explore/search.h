@@ -9,7 +9,7 @@ struct search_options {
     unsigned jobs;
     bool fatal, fail_calls;
     const char *out;
-    const struct scenario *scenario; /* Whose expectations count too; or NULL. */
+    const struct scenario *scenario; /* Whose expectations count too; or nullptr. */
 };
 
 /* Returns the exit status. */

@@ -23,7 +23,7 @@ struct trial {
         char text[FAULT_TEXT_BYTES];
         bool is_fatal; /* After it, a program may fail, but must neither hang nor crash. */
     } faults[TRIAL_MOST_FAULTS];
-    const char *replay_file; /* Or NULL. */
+    const char *replay_file; /* Or nullptr. */
     bool is_of_sweep;
 
     enum trial_end end;
@@ -49,5 +49,5 @@ bool pool_finish(struct pool *pool, struct trial *trial);
 /* The signal that has asked us to stop, or 0. */
 int pool_interruption(const struct pool *pool);
 
-/* verdict.c: fills in the trial's results. `scenario` may be NULL, here and above. */
+/* verdict.c: fills in the trial's results. `scenario` may be nullptr, here and above. */
 void trial_judge(struct trial *trial, const struct scenario *scenario, const struct run_result *result);

@@ -61,9 +61,9 @@ static void add_failure(GString *account, const struct run_result *result, int i
 static void generalise(const char *account, char *cause, size_t bytes)
 {
     g_autoptr(GRegex) numbers =
-        g_regex_new("(?<!with status |\\+|\\w)(0x[[:xdigit:]]+|\\d[\\d.]*)", 0, 0, NULL);
+        g_regex_new("(?<!with status |\\+|\\w)(0x[[:xdigit:]]+|\\d[\\d.]*)", 0, 0, nullptr);
     g_autofree char *valid = g_utf8_make_valid(account, -1);
-    g_autofree char *general = g_regex_replace_literal(numbers, valid, -1, 0, "#", 0, NULL);
+    g_autofree char *general = g_regex_replace_literal(numbers, valid, -1, 0, "#", 0, nullptr);
 
     /* Where each thread is when the wall clock runs out is chance. */
     g_strlcpy(cause, g_str_has_prefix(account, "timeout") ? "timeout" : general, bytes);
@@ -72,7 +72,7 @@ static void generalise(const char *account, char *cause, size_t bytes)
 /* The first miss: its place, what was expected and what was seen. */
 static void add_miss(GString *account, const struct scenario *scenario, const struct run_result *result)
 {
-    g_autoptr(GString) report = g_string_new(NULL);
+    g_autoptr(GString) report = g_string_new(nullptr);
 
     if (scenario_judge(scenario, result, report))
         return;
@@ -83,8 +83,8 @@ static void add_miss(GString *account, const struct scenario *scenario, const st
 void trial_judge(struct trial *trial, const struct scenario *scenario, const struct run_result *result)
 {
     const struct faults *faults = result->emu->faults;
-    g_autoptr(GString) account = g_string_new(NULL);
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GString) account = g_string_new(nullptr);
+    g_autoptr(GError) error = nullptr;
     bool crashes_only = a_fatal_fault_fired(trial, faults);
     int culprit = find_culprit(result, crashes_only);
 

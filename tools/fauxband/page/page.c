@@ -19,28 +19,9 @@ struct page {
     struct recorder recorder;
 };
 
-static const char head[] =
-    "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\"/>\n"
-    "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src "
-    "'unsafe-inline'\"/>\n"
-    "<meta name=\"viewport\" content=\"width=device-width\"/><title>Fauxband report</title>\n<style>\n"
-    "body { font: 15px/1.45 sans-serif; color: #1c2733; background: white; max-width: 1200px;\n"
-    "       margin: 24px auto; padding: 0 20px; overflow-wrap: anywhere }\n"
-    "h2 { border-bottom: 1px solid #d5dce3; margin-top: 32px }\n"
-    "pre { background: #f2f5f8; padding: 10px; white-space: pre-wrap }\n"
-    "summary { cursor: pointer; margin: 6px 0 }\n"
-    "td { padding: 2px 16px 2px 0; vertical-align: top } td:not(:last-child) { white-space: nowrap }\n"
-    "#map { overflow: auto } #map svg { display: block; margin: auto; min-width: 60% ; height: auto;\n"
-    "       max-height: 85vh; max-width: 100% }\n"
-    "#zoom:checked ~ #map svg { max-width: none; max-height: none; min-width: 0 }\n"
-    ".figure { font: 12px monospace; fill: #1c2733; max-width: 100% }\n"
-    ".grid { stroke: #d5dce3 } .rail { stroke: #52677d; stroke-width: 2 }\n"
-    ".rung path { stroke: #1f62b0; fill: none } .lost path { stroke: #c81e1e } .lost text { fill: #c81e1e }\n"
-    ".refusal path { stroke: #b45309 } .refusal text, .drop { fill: #b45309; color: #b45309 }\n"
-    ".error { fill: #c81e1e; color: #c81e1e } .fault { fill: #7e22ce; color: #7e22ce }\n"
-    ".event { fill: #1f62b0; color: #1f62b0 } .note, .faint { fill: #52677d; color: #52677d }\n"
-    ".passed { color: #15702f }\n"
-    "</style></head><body>\n";
+static const char head[] = {
+#embed "head.html" suffix(, 0)
+};
 
 static bool cannot_write(const char *path, GError **error)
 {
@@ -53,7 +34,7 @@ struct page *page_open(const char *path, struct emu *emu, GError **error)
 
     if (!out) {
         cannot_write(path, error);
-        return NULL;
+        return nullptr;
     }
     struct page *page = g_new(struct page, 1);
     *page = (struct page){g_strdup(path), out};
@@ -71,7 +52,7 @@ static void write_element(FILE *out, const char *name, const char *text)
 static void write_outcome(const struct recorder *recorder, int status, FILE *out)
 {
     struct emu *emu = recorder->emu;
-    g_autoptr(GString) text = g_string_new(NULL);
+    g_autoptr(GString) text = g_string_new(nullptr);
     g_autofree char *command = invocation();
 
     fprintf(out, "<h1>Fauxband report: <span class=\"%s\">%s with status %d</span></h1>\n",
@@ -97,7 +78,7 @@ static void write_outcome(const struct recorder *recorder, int status, FILE *out
 static void write_journal(const struct emu *emu, FILE *out)
 {
     const struct journal *journal = emu->journal;
-    uint64_t rows[JOURNAL_KINDS] = {0}, left_out = 0;
+    uint64_t rows[JOURNAL_KINDS] = {}, left_out = 0;
 
     fputs("<table id=\"journal\">\n", out);
     for (unsigned i = 0; i < journal->entries->len; i++) {

@@ -111,7 +111,7 @@ void recorder_start(struct recorder *recorder, struct emu *emu)
     *recorder = (struct recorder){
         .emu = emu,
         .observer = {.packet_sent = on_sent, .packet_lost = on_lost},
-        .histories = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+        .histories = g_hash_table_new_full(nullptr, nullptr, nullptr, g_free),
         .failures = g_array_new(false, false, sizeof(struct failure)),
     };
     fabric_observe(emu->fabric, &recorder->observer);

@@ -81,7 +81,7 @@ static void write_span(const struct timeline *timeline, const struct fault *faul
 static void write_marks(const struct timeline *timeline)
 {
     const GPtrArray *entries = timeline->emu->journal->entries;
-    bool taken[MAX_LANES][SPAN + 1] = {0};
+    bool taken[MAX_LANES][SPAN + 1] = {};
 
     for (unsigned i = 0; i < entries->len; i++) {
         const struct journal_entry *entry = entries->pdata[i];

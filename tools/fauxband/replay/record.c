@@ -19,13 +19,13 @@ static const char *const readiness_names[] = {
 
 bool option_shapes_run(const char *name)
 {
-    return !g_strv_contains((const char *[]){"pcap", "report", "quiet", "replay-file", "timeout", NULL},
+    return !g_strv_contains((const char *[]){"pcap", "report", "quiet", "replay-file", "timeout", nullptr},
                             name);
 }
 
 json_t *json_from_bytes(const char *text)
 {
-    if (g_utf8_validate(text, -1, NULL))
+    if (g_utf8_validate(text, -1, nullptr))
         return json_string(text);
     g_autofree char *encoded = g_base64_encode((const guchar *)text, strlen(text));
     return json_pack("{ss}", "base64", encoded);
@@ -63,7 +63,7 @@ static json_t *pack_commands(const struct run_plan *plan)
                              pack_strings(command->environment, SIZE_MAX), "may_fail", command->may_fail,
                              "ready", readiness_names[command->ready], "ready_delay_ns",
                              (json_int_t)command->ready_delay_ns, "ready_output",
-                             command->ready_output ? g_regex_get_pattern(command->ready_output) : NULL));
+                             command->ready_output ? g_regex_get_pattern(command->ready_output) : nullptr));
     }
     return array;
 }
@@ -109,7 +109,7 @@ bool record_write(const char *path, const struct run_result *result, GError **er
     if (plan->seed.scenario)
         json_object_set_new(root, "scenario", json_from_bytes(plan->seed.scenario));
     g_autofree char *json = json_dumps(root, JSON_INDENT(1));
-    g_autofree char *text = g_strconcat(json, "\n", NULL);
+    g_autofree char *text = g_strconcat(json, "\n", nullptr);
 
     json_decref(root);
     if (!json)
@@ -124,7 +124,7 @@ static char **unpack_strings(const json_t *array)
     bool valid = json_is_array(array);
 
     for (size_t i = 0; valid && i < json_array_size(array); i++)
-        valid = (strings[i] = json_to_bytes(json_array_get(array, i))) != NULL;
+        valid = (strings[i] = json_to_bytes(json_array_get(array, i))) != nullptr;
     if (!valid)
         g_clear_pointer(&strings, g_strfreev);
     return strings;
@@ -139,7 +139,7 @@ static bool are_settings(char **environment)
 
 static bool unpack_command(struct run_plan *plan, json_t *object, GError **error)
 {
-    const char *host = NULL, *ready, *pattern = NULL;
+    const char *host = nullptr, *ready, *pattern = nullptr;
     json_t *argv, *environment;
     json_int_t delay_ns;
     json_error_t problem;
@@ -198,7 +198,7 @@ static bool unpack_trail(struct trail *trail, json_t *object, GError **error)
 
     if (json_unpack(object, "{sI ss sI ss}", "events", &events, "digest", &digest, "stride", &stride, "marks",
                     &encoded) ||
-        events < 0 || stride < 1 || !g_ascii_string_to_unsigned(digest, 16, 0, G_MAXUINT64, &value, NULL))
+        events < 0 || stride < 1 || !g_ascii_string_to_unsigned(digest, 16, 0, G_MAXUINT64, &value, nullptr))
         return input_error(error, "its trail is malformed");
     g_autofree guchar *marks = g_base64_decode(encoded, &bytes);
     *trail = (struct trail){(uint64_t)events, value, (uint64_t)stride};
@@ -228,7 +228,7 @@ static bool unpack_record(struct record *record, json_t *root, GError **error)
     record->plan->folder = json_to_bytes(json_object_get(root, "folder"));
     record->plan->seed.scenario = json_to_bytes(json_object_get(root, "scenario"));
     /* A scenario's judge and its conditions on output read what the commands print. */
-    record->plan->capture = record->plan->seed.scenario != NULL;
+    record->plan->capture = record->plan->seed.scenario != nullptr;
     record->plan->seed.options.expected = &record->trail;
     if (!(record->plan->seed.input = json_to_bytes(input)))
         return input_error(error, "its input is malformed");
@@ -243,7 +243,7 @@ static json_t *load(const char *path, GError **error)
     json_error_t problem;
 
     if (!text_file_read(&file, path, LARGEST_FILE_BYTES, error))
-        return NULL;
+        return nullptr;
 
     json_t *root = json_loadb(file.text, file.bytes, 0, &problem);
     if (!root)
@@ -258,7 +258,7 @@ struct record *record_read(const char *path, GError **error)
     json_t *root = load(path, error);
 
     if (!root)
-        return NULL;
+        return nullptr;
     struct record *record = g_new0(struct record, 1);
     record->plan = plan_new();
     if (!unpack_record(record, root, error)) {

@@ -26,7 +26,8 @@ json_t *surroundings_describe(const struct run_result *result);
 /* Appends a line for each way in which things are different now. */
 void surroundings_compare(json_t *recorded, GString *text);
 
-/* JSON holds only UTF-8, so other bytes go into an object of their own. The second returns NULL for neither.
+/* JSON holds only UTF-8, so other bytes go into an object of their own. The second returns nullptr for
+ * neither.
  */
 json_t *json_from_bytes(const char *text);
 char *json_to_bytes(const json_t *value);

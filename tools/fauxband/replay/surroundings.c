@@ -34,11 +34,12 @@ static char *hash_text(const char *text, size_t bytes)
 
 static char *processor_fact(const char *name)
 {
-    g_autofree char *text = NULL, *pattern = g_strdup_printf("^%s\\s*: (.*)$", name);
-    g_autoptr(GRegex) regex = g_regex_new(pattern, G_REGEX_MULTILINE, 0, NULL);
-    g_autoptr(GMatchInfo) match = NULL;
+    g_autofree char *text = nullptr, *pattern = g_strdup_printf("^%s\\s*: (.*)$", name);
+    g_autoptr(GRegex) regex = g_regex_new(pattern, G_REGEX_MULTILINE, 0, nullptr);
+    g_autoptr(GMatchInfo) match = nullptr;
 
-    if (!g_file_get_contents("/proc/cpuinfo", &text, NULL, NULL) || !g_regex_match(regex, text, 0, &match))
+    if (!g_file_get_contents("/proc/cpuinfo", &text, nullptr, nullptr) ||
+        !g_regex_match(regex, text, 0, &match))
         return g_strdup("");
     return g_match_info_fetch(match, 1);
 }
@@ -66,23 +67,24 @@ static json_t *describe_machine(void)
 
 static char *own_folder(void)
 {
-    g_autofree char *program = g_file_read_link("/proc/self/exe", NULL);
+    g_autofree char *program = g_file_read_link("/proc/self/exe", nullptr);
 
     return g_canonicalize_filename("../..", program);
 }
 
-/* NULL if there is no such file. */
+/* nullptr if there is no such file. */
 static char *hash_file(const char *path)
 {
     g_autoptr(GMappedFile) file =
-        g_file_test(path, G_FILE_TEST_IS_REGULAR) ? g_mapped_file_new(path, false, NULL) : NULL;
+        g_file_test(path, G_FILE_TEST_IS_REGULAR) ? g_mapped_file_new(path, false, nullptr) : nullptr;
 
-    return file ? hash_text(g_mapped_file_get_contents(file), g_mapped_file_get_length(file)) : NULL;
+    return file ? hash_text(g_mapped_file_get_contents(file), g_mapped_file_get_length(file)) : nullptr;
 }
 
 static const char *below(const char *path, const char *folder)
 {
-    return g_str_has_prefix(path, folder) && path[strlen(folder)] == '/' ? path + strlen(folder) + 1 : NULL;
+    return g_str_has_prefix(path, folder) && path[strlen(folder)] == '/' ? path + strlen(folder) + 1
+                                                                         : nullptr;
 }
 
 static void add_file(json_t *files, const char *path)
@@ -90,10 +92,10 @@ static void add_file(json_t *files, const char *path)
     g_autofree char *hash = hash_file(path), *own = own_folder(), *current = g_get_current_dir();
     bool is_systems = strcmp(own, "/usr") == 0;
     g_autofree char *name = below(path, own) && !is_systems
-                                ? g_strconcat(OWN_FOLDER, below(path, own), NULL)
+                                ? g_strconcat(OWN_FOLDER, below(path, own), nullptr)
                                 : g_strdup(below(path, current) ? below(path, current) : path);
 
-    if (hash && g_utf8_validate(name, -1, NULL))
+    if (hash && g_utf8_validate(name, -1, nullptr))
         add_fact(files, name, hash);
 }
 
@@ -111,7 +113,7 @@ static void add_if_input(json_t *files, const char *word, const struct run_resul
 json_t *surroundings_describe(const struct run_result *result)
 {
     const struct run_plan *plan = result->plan;
-    g_autofree char *input = seed_find_input(plan), *program = g_file_read_link("/proc/self/exe", NULL);
+    g_autofree char *input = seed_find_input(plan), *program = g_file_read_link("/proc/self/exe", nullptr);
     json_t *files = json_object();
 
     add_file(files, program);
@@ -163,7 +165,7 @@ void surroundings_compare(json_t *recorded, GString *text)
     json_object_foreach(json_object_get(recorded, "files"), name, value)
     {
         g_autofree char *path = g_str_has_prefix(name, OWN_FOLDER)
-                                    ? g_build_filename(own, name + strlen(OWN_FOLDER), NULL)
+                                    ? g_build_filename(own, name + strlen(OWN_FOLDER), nullptr)
                                     : g_strdup(name);
         g_autofree char *hash = hash_file(path);
         if (g_strcmp0(hash, json_string_value(value)) != 0 && ++differing <= MOST_FILES_NAMED)

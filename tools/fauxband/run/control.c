@@ -100,7 +100,7 @@ static void describe(struct run *run, GString *text)
 
 static void redirect_complaints(const struct run *run)
 {
-    g_autofree char *path = g_build_filename(run->folder.path, CONTROL_COMPLAINTS, NULL);
+    g_autofree char *path = g_build_filename(run->folder.path, CONTROL_COMPLAINTS, nullptr);
     int fd = open(path, O_WRONLY | O_CLOEXEC);
 
     if (fd < 0)
@@ -141,8 +141,8 @@ static bool answer(struct run *run, enum control_op op, const char *argument, GS
 static int64_t serve(struct service *service, struct request *request)
 {
     g_autofree char *argument = g_strndup(request->in, request->in_bytes);
-    g_autoptr(GString) text = g_string_new(NULL);
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GString) text = g_string_new(nullptr);
+    g_autoptr(GError) error = nullptr;
     int fd = memfd_create("answer", MFD_CLOEXEC);
 
     if (fd < 0)
@@ -165,11 +165,11 @@ static int64_t exchange(int server, struct call_header header, const void *in, s
     struct reply_header reply;
     int fds[CALL_MAX_FDS];
     unsigned fd_count;
-    ssize_t bytes =
-        message_send(server, (struct iovec[]){{&header, sizeof(header)}, {(void *)in, in_bytes}}, NULL, 0, 0);
+    ssize_t bytes = message_send(server, (struct iovec[]){{&header, sizeof(header)}, {(void *)in, in_bytes}},
+                                 nullptr, 0, 0);
 
     if (bytes >= 0)
-        bytes = message_receive(server, (struct iovec[]){{&reply, sizeof(reply)}, {0}}, fds, &fd_count, 0);
+        bytes = message_receive(server, (struct iovec[]){{&reply, sizeof(reply)}, {}}, fds, &fd_count, 0);
     if (bytes < (ssize_t)sizeof(reply))
         return bytes < 0 ? bytes : -ECONNRESET;
     if (!fd_count)
@@ -204,16 +204,16 @@ char *control_call(const char *folder, enum control_op op, const char *text, GEr
     close(server);
     if (result < 0) {
         (void)input_error(error, "the fabric does not answer: %s", g_strerror((int)-result));
-        return NULL;
+        return nullptr;
     }
     g_autoptr(GMappedFile) file = g_mapped_file_new_from_fd(fd, false, error);
     close(fd);
     if (!file)
-        return NULL;
+        return nullptr;
     g_autofree char *answer_text =
         g_strndup(g_mapped_file_get_contents(file), g_mapped_file_get_length(file));
     if (result == ANSWERED)
         return g_steal_pointer(&answer_text);
     (void)input_error(error, "%s", answer_text);
-    return NULL;
+    return nullptr;
 }

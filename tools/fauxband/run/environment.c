@@ -24,11 +24,11 @@ static void add_open_mpi_settings(GString *lines)
         {"hwloc_base_binding_policy", "none"},
         {"mpi_yield_when_idle", "1"},
     };
-    g_autofree char *path = g_build_filename(g_get_home_dir(), ".openmpi", "mca-params.conf", NULL);
-    g_autofree char *users = NULL;
+    g_autofree char *path = g_build_filename(g_get_home_dir(), ".openmpi", "mca-params.conf", nullptr);
+    g_autofree char *users = nullptr;
 
     /* A variable would override the user's own file. */
-    g_file_get_contents(path, &users, NULL, NULL);
+    g_file_get_contents(path, &users, nullptr, nullptr);
     for (size_t i = 0; i < G_N_ELEMENTS(settings); i++) {
         g_autofree char *assignment = g_strdup_printf("^[ \\t]*%s[ \\t]*=", settings[i][0]);
 
@@ -40,7 +40,7 @@ static void add_open_mpi_settings(GString *lines)
 /* Settings that stock middleware needs to accept our hosts. The user's own win. docs/hosts.md lists them. */
 static GString *default_settings(const char *folder)
 {
-    GString *lines = g_string_new(NULL);
+    GString *lines = g_string_new(nullptr);
 
     g_string_append_printf(lines, "OMPI_MCA_plm_rsh_agent=%s/bin/" SSH_ALIAS "\n", folder);
     g_string_append_printf(lines, "HYDRA_LAUNCHER_EXEC=%s/bin/" SSH_ALIAS "\n", folder);
@@ -51,7 +51,7 @@ static GString *default_settings(const char *folder)
 
 static bool add_link(const char *folder, const char *name, const char *target, GError **error)
 {
-    g_autofree char *path = g_build_filename(folder, name, NULL);
+    g_autofree char *path = g_build_filename(folder, name, nullptr);
 
     if (access(target, F_OK) != 0)
         return input_error(error, "cannot find our own file %s: %s", target, g_strerror(errno));
@@ -61,8 +61,8 @@ static bool add_link(const char *folder, const char *name, const char *target, G
 /* Through links, since LD_PRELOAD cannot hold a path with a space or a colon. */
 bool link_library(const char *folder, const char *program, const char *name, GError **error)
 {
-    g_autofree char *relative = g_build_filename(program, "..", "..", "lib", name, NULL);
-    g_autofree char *target = g_canonicalize_filename(relative, NULL);
+    g_autofree char *relative = g_build_filename(program, "..", "..", "lib", name, nullptr);
+    g_autofree char *target = g_canonicalize_filename(relative, nullptr);
 
     return add_link(folder, name, target, error);
 }
@@ -70,8 +70,8 @@ bool link_library(const char *folder, const char *program, const char *name, GEr
 bool environment_prepare(const char *folder, GError **error)
 {
     g_autofree char *program = g_file_read_link("/proc/self/exe", error);
-    g_autofree char *bin = g_build_filename(folder, "bin", NULL);
-    g_autofree char *defaults_path = g_build_filename(folder, DEFAULTS_FILE, NULL);
+    g_autofree char *bin = g_build_filename(folder, "bin", nullptr);
+    g_autofree char *defaults_path = g_build_filename(folder, DEFAULTS_FILE, nullptr);
     g_autoptr(GString) defaults = default_settings(folder);
 
     g_mkdir_with_parents(bin, 0700);
@@ -83,10 +83,10 @@ bool environment_prepare(const char *folder, GError **error)
 
 static char **read_lines(const char *folder, const char *name)
 {
-    g_autofree char *path = g_build_filename(folder, name, NULL);
-    g_autofree char *text = NULL;
+    g_autofree char *path = g_build_filename(folder, name, nullptr);
+    g_autofree char *text = nullptr;
 
-    g_file_get_contents(path, &text, NULL, NULL);
+    g_file_get_contents(path, &text, nullptr, nullptr);
     return g_strsplit(text ? text : "", "\n", -1);
 }
 
@@ -134,8 +134,8 @@ char **guest_environment(const char *folder, uint32_t host, char *const *setting
     char **environment = g_environ_unsetenv(g_get_environ(), "HOSTNAME");
     /* We may be a guest ourselves, of this run or of another. */
     const char *outer = g_getenv(ENV_RUN) ? g_getenv(ENV_RUN) : folder;
-    g_autofree char *preload = g_build_filename(folder, RUN_PRELOAD, NULL);
-    g_autofree char *bin = g_build_filename(folder, "bin", NULL);
+    g_autofree char *preload = g_build_filename(folder, RUN_PRELOAD, nullptr);
+    g_autofree char *bin = g_build_filename(folder, "bin", nullptr);
     g_autofree char *host_text = g_strdup_printf("%u", host);
 
     environment = add_defaults(add_settings(environment, settings), folder);
@@ -163,7 +163,7 @@ void guest_exec(const char *folder, char **argv, char **environment, bool in_run
 void note_unattached(const char *folder, struct journal *journal)
 {
     g_auto(GStrv) lines = read_lines(folder, RUN_UNATTACHED);
-    g_autofree char *path = g_build_filename(folder, RUN_UNATTACHED, NULL);
+    g_autofree char *path = g_build_filename(folder, RUN_UNATTACHED, nullptr);
 
     unlink(path);
     for (char **line = lines; *line; line++)

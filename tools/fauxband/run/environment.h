@@ -11,11 +11,11 @@
 /* Puts in the folder all that guest_environment() needs, there and in `fauxband on`. */
 bool environment_prepare(const char *folder, GError **error);
 
-/* Our own environment and `settings` (NAME=VALUE, or NULL), as a guest on this host must have them. */
+/* Our own environment and `settings` (NAME=VALUE, or nullptr), as a guest on this host must have them. */
 char **guest_environment(const char *folder, uint32_t host, char *const *settings);
 
 /* Becomes the command; or says why not, and exits as a shell would. */
-G_GNUC_NORETURN void guest_exec(const char *folder, char **argv, char **environment, bool in_run);
+[[noreturn]] void guest_exec(const char *folder, char **argv, char **environment, bool in_run);
 
 /* Moves into the journal what guests have reported of programs that we cannot attach to. */
 void note_unattached(const char *folder, struct journal *journal);

@@ -54,12 +54,12 @@ static int open_own(const char *path)
 
 static void sweep(void)
 {
-    g_autoptr(GDir) parent = g_dir_open(PARENT, 0, NULL);
+    g_autoptr(GDir) parent = g_dir_open(PARENT, 0, nullptr);
 
     for (const char *name; parent && (name = g_dir_read_name(parent));) {
         if (!g_str_has_prefix(name, RUN_PREFIX) && !g_str_has_prefix(name, NAMED_PREFIX))
             continue;
-        g_autofree char *path = g_build_filename(PARENT, name, NULL);
+        g_autofree char *path = g_build_filename(PARENT, name, nullptr);
         int fd = open_own(path);
         if (fd < 0)
             continue;
@@ -79,12 +79,12 @@ static char *named_path(const char *name, GError **error)
         return g_strdup_printf(PARENT "/" NAMED_PREFIX "%u-%s", geteuid(), name);
     (void)input_error(error, "'%s' is no name for a fabric: use up to %d letters, digits, '.', '_' and '-'",
                       name, NAME_MAX_BYTES);
-    return NULL;
+    return nullptr;
 }
 
 static bool make_folder(char *path, const char *name, GError **error)
 {
-    if (name ? mkdir(path, 0700) == 0 : mkdtemp(path) != NULL)
+    if (name ? mkdir(path, 0700) == 0 : mkdtemp(path) != nullptr)
         return true;
     if (name && errno == EEXIST)
         return input_error(error, "a fabric named '%s' is already up", name);
@@ -133,7 +133,7 @@ static bool is_alive(const char *path)
 
 char *folder_find(const char *name, GError **error)
 {
-    const char *own = name ? NULL : g_getenv(ENV_RUN);
+    const char *own = name ? nullptr : g_getenv(ENV_RUN);
     g_autofree char *path = own ? g_strdup(own) : named_path(name ? name : DEFAULT_FABRIC_NAME, error);
 
     if (!path || is_alive(path))
@@ -145,7 +145,7 @@ char *folder_find(const char *name, GError **error)
         (void)input_error(error, "no fabric named '%s' is up", name);
     else
         (void)input_error(error, "no fabric is up; start one with fauxband up, or choose one with --name");
-    return NULL;
+    return nullptr;
 }
 
 void folder_await_end(int fd)

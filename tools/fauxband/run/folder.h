@@ -2,7 +2,6 @@
 #pragma once
 
 #include <glib.h>
-#include <stdbool.h>
 
 #define DEFAULT_FABRIC_NAME "default"
 
@@ -11,13 +10,13 @@ struct run_folder {
     int lock;
 };
 
-/* First clears away what runs that died have left. `name` may be NULL. */
+/* First clears away what runs that died have left. `name` may be nullptr. */
 bool folder_create(struct run_folder *folder, const char *name, GError **error);
 
 /* Removes it and frees `folder`. The front and the server both do, and the second finds nothing left. */
 void folder_remove(struct run_folder *folder);
 
-/* The folder of the living fabric of this name. With NULL: the caller's own run, or else the default. */
+/* The folder of the living fabric of this name. With nullptr: the caller's own run, or else the default. */
 char *folder_find(const char *name, GError **error);
 
 /* Returns when no process holds the folder, which `fd` refers to, any more. */

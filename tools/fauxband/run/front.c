@@ -61,7 +61,7 @@ static void block_signals(struct run *run)
         struct sigaction action;
 
         /* One that we inherit as ignored, as under nohup, stays so. */
-        if (sigaction(passed_on[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+        if (sigaction(passed_on[i], nullptr, &action) == 0 && action.sa_handler != SIG_IGN)
             sigaddset(&run->signals, passed_on[i]);
     }
     sigprocmask(SIG_BLOCK, &run->signals, &run->guest_mask);
@@ -79,7 +79,7 @@ static void heed(int number)
     signal(number, exit_at_once);
     sigemptyset(&only);
     sigaddset(&only, number);
-    sigprocmask(SIG_UNBLOCK, &only, NULL);
+    sigprocmask(SIG_UNBLOCK, &only, nullptr);
 }
 
 void run_heed_signals(void)
@@ -96,7 +96,7 @@ static int become_server(struct run *run)
     sigset_t blocked = run->signals;
     sigaddset(&blocked, SIGPIPE);
     sigaddset(&blocked, SIGTTOU);
-    sigprocmask(SIG_BLOCK, &blocked, NULL);
+    sigprocmask(SIG_BLOCK, &blocked, nullptr);
 
     setpgid(0, 0);
     /* Under another name it outlives a `killall fauxband`, and cleans up. */
@@ -145,7 +145,7 @@ static int supervise(struct run *run)
     bool had_children = has_children();
 
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    fflush(NULL);
+    fflush(nullptr);
     pid_t server = fork();
     if (server < 0)
         return refuse("cannot start the server: %s", g_strerror(errno));
@@ -170,20 +170,20 @@ static int supervise(struct run *run)
 int run_execute(const struct run_plan *plan, const struct run_hooks *hooks)
 {
     static const struct run_hooks no_hooks;
-    GError *error = NULL;
+    GError *error = nullptr;
     int status = 0;
     struct run run = {
         .plan = plan,
         .hooks = hooks ? hooks : &no_hooks,
         .topology = plan_load_topology(plan, &error),
-        /* Never NULL, even with no command, so that loops can point at its end. */
+        /* Never nullptr, even with no command, so that loops can point at its end. */
         .commands = g_new0(struct command, plan->commands->len + 1),
         .result = {.plan = plan, .commands = g_new0(struct command_result, plan->commands->len)},
         .front = getpid(),
         .front_group = getpgrp(),
     };
 
-    if (run.topology && result_files_check(plan, NULL, &error) && assign_hosts(&run, &error) &&
+    if (run.topology && result_files_check(plan, nullptr, &error) && assign_hosts(&run, &error) &&
         parts_prepare(&run, &error) &&
         (!run.hooks->check || run.hooks->check(run.hooks->context, run.topology, &error))) {
         block_signals(&run);
@@ -191,7 +191,7 @@ int run_execute(const struct run_plan *plan, const struct run_hooks *hooks)
             status = supervise(&run);
             folder_remove(&run.folder);
         }
-        sigprocmask(SIG_SETMASK, &run.guest_mask, NULL);
+        sigprocmask(SIG_SETMASK, &run.guest_mask, nullptr);
     }
     run_clear(&run);
     return error ? refuse_error(error) : status;

@@ -25,7 +25,7 @@ static void on_timer(struct timer *timer)
     struct run *run = run_of(gate);
     struct command *last = &run->commands[run->started - 1];
 
-    gate->command = NULL;
+    gate->command = nullptr;
     last->is_ready = true;
     parts_tell(last);
     run_start_next(run);
@@ -35,7 +35,7 @@ void gate_open(struct gate *gate, struct command *command)
 {
     if (gate->command != command)
         return;
-    gate->command = NULL;
+    gate->command = nullptr;
     timer_start(run_of(gate)->emu->clock, &gate->timer, 0);
 }
 
@@ -109,6 +109,6 @@ void gate_close(struct gate *gate, struct command *command)
 
 void gate_cancel(struct run *run)
 {
-    run->gate.command = NULL;
+    run->gate.command = nullptr;
     timer_stop(run->emu->clock, &run->gate.timer);
 }

@@ -80,7 +80,7 @@ static bool read_pipe(struct output *output, struct pipe_end *end, bool last_cha
     if (pass_lines(end, bytes <= 0) && bytes > 0)
         return true;
     /* A command that writes on gets SIGPIPE, as it would with our own stream. */
-    epoll_ctl(output->epoll, EPOLL_CTL_DEL, end->fd, NULL);
+    epoll_ctl(output->epoll, EPOLL_CTL_DEL, end->fd, nullptr);
     close(end->fd);
     end->fd = -1;
     return false;
@@ -104,7 +104,7 @@ static void *relay(void *output)
 {
     while (turn(output, -1))
         ;
-    return NULL;
+    return nullptr;
 }
 
 void output_drain(struct output *output)
@@ -145,7 +145,7 @@ int output_add(struct output *output, int stream, struct line_sink *sink)
     fchmod(fds[1], LINE_PIPE_MODE & ALLPERMS);
 
     struct pipe_end *end = g_new(struct pipe_end, 1);
-    *end = (struct pipe_end){fds[0], stream, sink, g_string_new(NULL)};
+    *end = (struct pipe_end){fds[0], stream, sink, g_string_new(nullptr)};
     g_ptr_array_add(output->pipes, end);
     epoll_ctl(output->epoll, EPOLL_CTL_ADD, end->fd, &(struct epoll_event){EPOLLIN, {.ptr = end}});
     return fds[1];

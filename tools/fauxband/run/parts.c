@@ -37,7 +37,7 @@ static bool read_partitions(struct text_file *file, const char *path, GError **e
 static char *describe_settings(const struct run *run, const char *partitions)
 {
     const struct emu_options *emu = &run->plan->emu;
-    GString *text = g_string_new(NULL);
+    GString *text = g_string_new(nullptr);
 
     g_string_printf(text, "%d %d %d %d\n%s\n", emu->fabric.mtu, emu->fabric.roce, emu->fabric.timed,
                     emu->builtin_sm, partitions ? partitions : "");
@@ -63,7 +63,7 @@ bool parts_prepare(struct run *run, GError **error)
         return input_error(error, "--seed cannot be used with --trunk: separate instances run by the wall "
                                   "clock, so the run would not repeat");
 
-    struct text_file partitions = {0};
+    struct text_file partitions = {};
     if (!emu->partitions || read_partitions(&partitions, emu->partitions, error)) {
         if (run->trunk.from_launcher)
             trunk_forget_launcher();

@@ -74,7 +74,7 @@ bool plan_parse_commands(struct run_plan *plan, int count, char **words, GError 
     if (!count)
         return input_error(error, "no command to run; give one after --");
     for (int next = 0; next <= count; next++) {
-        const char *host = next < count && words[next][0] == '@' ? words[next++] + 1 : NULL;
+        const char *host = next < count && words[next][0] == '@' ? words[next++] + 1 : nullptr;
         g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
 
         for (; next < count && strcmp(words[next], COMMAND_SEPARATOR) != 0; next++)
@@ -87,7 +87,7 @@ bool plan_parse_commands(struct run_plan *plan, int count, char **words, GError 
 
 bool plan_blame(const struct run_plan *plan, const char *text, GError **error)
 {
-    const char *place = text ? g_hash_table_lookup(plan->places, text) : NULL;
+    const char *place = text ? g_hash_table_lookup(plan->places, text) : nullptr;
 
     if (place)
         g_prefix_error(error, "%s: ", place);
@@ -110,7 +110,7 @@ const char *plan_find_input(const struct run_plan *plan, bool (*matches)(const c
     for (size_t i = 0; i < G_N_ELEMENTS(paths); i++)
         if (paths[i] && matches(paths[i]))
             return paths[i];
-    return NULL;
+    return nullptr;
 }
 
 static bool set_text(char **text, const char *value)
@@ -174,7 +174,7 @@ static bool set_mtu(struct run_plan *plan, const char *value, GError **error)
 {
     guint64 bytes = 0;
 
-    g_ascii_string_to_unsigned(value, 10, 0, G_MAXUINT64, &bytes, NULL);
+    g_ascii_string_to_unsigned(value, 10, 0, G_MAXUINT64, &bytes, nullptr);
     for (plan->emu.fabric.mtu = IBV_MTU_256; plan->emu.fabric.mtu <= IBV_MTU_4096; plan->emu.fabric.mtu++)
         if (bytes == mtu_bytes(plan->emu.fabric.mtu))
             return true;
@@ -229,7 +229,7 @@ static bool set_quiet(struct run_plan *plan, const char *value, GError **error)
 static bool set_seed(struct run_plan *plan, const char *value, GError **error)
 {
     plan->emu.seeded = plan->emu.virtual_time = plan->emu.fabric.timed = plan->emu.fixed_addresses = true;
-    return g_ascii_string_to_unsigned(value, 10, 0, G_MAXUINT64, &plan->emu.fabric.seed, NULL) ||
+    return g_ascii_string_to_unsigned(value, 10, 0, G_MAXUINT64, &plan->emu.fabric.seed, nullptr) ||
            input_error(error, "'%s' is not a whole number of at most 64 bits", value);
 }
 
@@ -261,7 +261,7 @@ static bool add_part(struct run_plan *plan, const char *value, GError **error)
         return input_error(error, "a trunk has at most %d parts", MAX_PARTS);
     plan->named_parts = g_renew(char *, plan->named_parts, count + 2);
     plan->named_parts[count] = g_strdup(value);
-    plan->named_parts[count + 1] = NULL;
+    plan->named_parts[count + 1] = nullptr;
     return true;
 }
 
@@ -277,7 +277,7 @@ const struct plan_option plan_options[] = {
     {"rate", "RATE", "Width and speed of links that state none (4xEDR)", set_rate},
     {"mtu", "BYTES", "The links' MTU (4096)", set_mtu},
     {"fault", "FAULT", "Such as 'link-down node1/P1 at 1s'; may be repeated", add_fault},
-    {"pace", NULL, "Give links their rates, latency and queues", set_pace},
+    {"pace", nullptr, "Give links their rates, latency and queues", set_pace},
     {"pcap", "FILE", "Capture every packet", set_pcap},
     {"report", "FILE.html", "Write a page with the fabric, a timeline and each failure", set_report},
     {"seed", "N", "Run in virtual time, the same way each time", set_seed},
@@ -292,8 +292,8 @@ const struct plan_option plan_options[] = {
      set_gateway},
     {"timeout", "DURATION", "Stop after this long by the wall clock, with status 124", set_timeout},
     {"grace", "DURATION", "How long other commands may outlast the run's end (2s)", set_grace},
-    {"quiet", NULL, "Print no summary", set_quiet},
-    {NULL},
+    {"quiet", nullptr, "Print no summary", set_quiet},
+    {nullptr},
 };
 
 bool plan_set(struct run_plan *plan, const char *name, const char *value, GError **error)
@@ -304,7 +304,7 @@ bool plan_set(struct run_plan *plan, const char *name, const char *value, GError
         option++;
     if (!option->name)
         return input_error(error, "unknown option '%s'", name);
-    g_ptr_array_add(plan->settings, g_strdupv((char *[]){(char *)name, (char *)value, NULL}));
+    g_ptr_array_add(plan->settings, g_strdupv((char *[]){(char *)name, (char *)value, nullptr}));
     return option->set(plan, value, error);
 }
 
@@ -316,7 +316,7 @@ const char *plan_find_setting(const struct run_plan *plan, const char *const *na
         if (g_strv_contains(names, name))
             return name;
     }
-    return NULL;
+    return nullptr;
 }
 
 static gboolean on_option(const char *spelling, const char *value, void *plan, GError **error)

@@ -15,9 +15,9 @@ enum readiness {
 };
 
 struct plan_command {
-    char *host; /* NULL takes the next in order. */
+    char *host; /* nullptr takes the next in order. */
     char **argv;
-    char **environment; /* Further NAME=value settings, or NULL. */
+    char **environment; /* Further NAME=value settings, or nullptr. */
     bool may_fail;      /* Its failure does not end the run. */
     enum readiness ready;
     uint64_t ready_delay_ns;
@@ -30,27 +30,27 @@ struct plan_command {
 /* It counts if emu.seeded is set. */
 struct seed_plan {
     struct seeded_options options;
-    char *replay_file;     /* NULL for the usual name, and only after a failure. */
-    char *input;           /* A path or one of the above; NULL for our own standard input. */
-    char *scenario;        /* The file that the plan was read from, or NULL. */
+    char *replay_file;     /* nullptr for the usual name, and only after a failure. */
+    char *input;           /* A path or one of the above; nullptr for our own standard input. */
+    char *scenario;        /* The file that the plan was read from, or nullptr. */
     bool has_drawn_faults; /* By `explore`. They need not fire. */
 };
 
 struct run_plan {
-    char *topology; /* NULL is the default. */
+    char *topology; /* nullptr is the default. */
     struct topology_options topology_options;
     struct emu_options emu;
     struct seed_plan seed;
-    GPtrArray *settings; /* What plan_set() has been given: each a name, a value and NULL. */
+    GPtrArray *settings; /* What plan_set() has been given: each a name, a value and nullptr. */
     GPtrArray *faults;   /* Of strings. */
     GPtrArray *commands; /* Of struct plan_command. With none, the fabric stays until it is told to stop. */
     uint64_t timeout_ns; /* By the wall clock; 0 for none. */
     uint64_t grace_ns;   /* How long the other commands may go on after the run has ended. */
-    char *name;          /* By which others can find the fabric; or NULL. */
-    char *folder;        /* Where the commands start; or NULL for our own. */
+    char *name;          /* By which others can find the fabric; or nullptr. */
+    char *folder;        /* Where the commands start; or nullptr for our own. */
     GHashTable *places;  /* "FILE:LINE" by the text of a topology, a host or a fault that was read there. */
-    char *report;        /* The page to write, or NULL. */
-    char **named_parts;  /* What --part has been given, or NULL. */
+    char *report;        /* The page to write, or nullptr. */
+    char **named_parts;  /* What --part has been given, or nullptr. */
     bool capture;        /* Output goes into the result and not to our streams, and there is no input. */
     bool quiet;          /* No summary. */
 };
@@ -69,25 +69,25 @@ bool plan_parse_commands(struct run_plan *plan, int count, char **words, GError 
 /* An option of the command line, and the scenario key of the same name. */
 struct plan_option {
     const char *name;
-    const char *value_name; /* NULL for a switch, whose value is then "true" or "false". */
+    const char *value_name; /* nullptr for a switch, whose value is then "true" or "false". */
     const char *help;
     bool (*set)(struct run_plan *plan, const char *value, GError **error);
 };
 
-/* Ends with a NULL name. */
+/* Ends with a nullptr name. */
 extern const struct plan_option plan_options[];
 
 /* Sets an option by name, and notes it for the replay file. */
 bool plan_set(struct run_plan *plan, const char *name, const char *value, GError **error);
 
-/* The first of these options that has been set, or NULL. */
+/* The first of these options that has been set, or nullptr. */
 const char *plan_find_setting(const struct run_plan *plan, const char *const *names);
 /* Adds them all to a group whose user data is the plan. */
 void plan_add_options(GOptionGroup *group);
 
 struct topology *plan_load_topology(const struct run_plan *plan, GError **error);
 
-/* The first of its topology, name map and partitions that matches, or NULL. */
+/* The first of its topology, name map and partitions that matches, or nullptr. */
 const char *plan_find_input(const struct run_plan *plan, bool (*matches)(const char *path));
 
 /* Puts the place that `text` came from, if that is known, in front of the error. Returns false. */

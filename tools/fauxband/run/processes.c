@@ -12,10 +12,10 @@
 static GArray *all_processes(void)
 {
     GArray *pids = g_array_new(false, false, sizeof(pid_t));
-    g_autoptr(GDir) proc = g_dir_open("/proc", 0, NULL);
+    g_autoptr(GDir) proc = g_dir_open("/proc", 0, nullptr);
 
     for (const char *name; proc && (name = g_dir_read_name(proc));) {
-        pid_t pid = (pid_t)strtol(name, NULL, 10);
+        pid_t pid = (pid_t)strtol(name, nullptr, 10);
 
         if (pid > 0 && pid != getpid())
             g_array_append_val(pids, pid);
@@ -26,9 +26,9 @@ static GArray *all_processes(void)
 static char *read_proc(pid_t pid, const char *file, gsize *bytes)
 {
     g_autofree char *path = g_strdup_printf("/proc/%d/%s", pid, file);
-    char *contents = NULL;
+    char *contents = nullptr;
 
-    return g_file_get_contents(path, &contents, bytes, NULL) ? contents : NULL;
+    return g_file_get_contents(path, &contents, bytes, nullptr) ? contents : nullptr;
 }
 
 static bool has_setting(const char *environment, size_t bytes, const char *setting)
@@ -50,7 +50,7 @@ static bool is_users_own(pid_t pid)
 unsigned guests_signal(const char *folder, uint32_t host, int signal)
 {
     g_autoptr(GArray) pids = all_processes();
-    g_autofree char *run_setting = g_strconcat(ENV_RUN "=", folder, NULL);
+    g_autofree char *run_setting = g_strconcat(ENV_RUN "=", folder, nullptr);
     g_autofree char *host_setting = g_strdup_printf(ENV_HOST "=%u", host);
     unsigned count = 0;
 
@@ -70,19 +70,20 @@ unsigned guests_signal(const char *folder, uint32_t host, int signal)
 
 static pid_t parent_of(pid_t pid)
 {
-    g_autofree char *fields = read_proc(pid, "stat", NULL);
+    g_autofree char *fields = read_proc(pid, "stat", nullptr);
     /* "PID (NAME) STATE PARENT ...", where the name may hold anything. */
-    const char *name_end = fields ? strrchr(fields, ')') : NULL;
+    const char *name_end = fields ? strrchr(fields, ')') : nullptr;
 
-    return name_end && strlen(name_end) > strlen(") S ") ? (pid_t)strtol(name_end + strlen(") S "), NULL, 10)
-                                                         : 0;
+    return name_end && strlen(name_end) > strlen(") S ")
+               ? (pid_t)strtol(name_end + strlen(") S "), nullptr, 10)
+               : 0;
 }
 
 /* Returns how many of the caller's own children took the signal. */
 static unsigned signal_family(int signal)
 {
     g_autoptr(GArray) pids = all_processes();
-    g_autoptr(GHashTable) parents = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) parents = g_hash_table_new(nullptr, nullptr);
     unsigned children = 0;
     void *self = GINT_TO_POINTER(getpid());
 
@@ -122,8 +123,8 @@ void descendants_kill(void)
 {
     /* Whatever was forked during one pass becomes our child, and is found by the next. */
     while (has_children() && signal_family(SIGKILL)) {
-        waitpid(-1, NULL, 0);
-        while (waitpid(-1, NULL, WNOHANG) > 0)
+        waitpid(-1, nullptr, 0);
+        while (waitpid(-1, nullptr, WNOHANG) > 0)
             ;
     }
 }

@@ -30,8 +30,8 @@ static bool are_one_file(const char *output, const char *other)
     if (stat(output, &a) == 0 && stat(other, &b) == 0)
         return S_ISREG(a.st_mode) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 
-    g_autofree char *first = g_canonicalize_filename(output, NULL);
-    g_autofree char *second = g_canonicalize_filename(other, NULL);
+    g_autofree char *first = g_canonicalize_filename(output, nullptr);
+    g_autofree char *second = g_canonicalize_filename(other, nullptr);
     return strcmp(first, second) == 0;
 }
 
@@ -76,7 +76,7 @@ bool result_files_open(struct emu *emu, const char *report, struct page **page, 
 
 int result_files_close(struct emu *emu, struct page *page, int status)
 {
-    GError *error = NULL;
+    GError *error = nullptr;
 
     if (emu->capture && !capture_finish(emu->capture, &error))
         status = refuse_error(g_steal_pointer(&error));

@@ -27,12 +27,12 @@ struct run_result {
     bool timed_out, interrupted;
     /* These three are for a seeded run. */
     enum seeded_state seeded_end;
-    char *seeded_explanation; /* Why the guests could not go on, or NULL. */
+    char *seeded_explanation; /* Why the guests could not go on, or nullptr. */
     int64_t wall_start_us;
     int status; /* What `fauxband run` exits with. */
 };
 
-/* Any may be NULL. The last two are called in the server, and cannot change the caller's memory. */
+/* Any may be nullptr. The last two are called in the server, and cannot change the caller's memory. */
 struct run_hooks {
     /* May refuse the run before anything starts. */
     bool (*check)(void *context, const struct topology *topology, GError **error);
@@ -66,7 +66,7 @@ bool run_is_routine(const struct journal_entry *entry);
 
 const char *port_state_name(enum port_state state);
 
-/* Whether a fault never fired. Appends a line for each such to `text`, unless that is NULL. */
+/* Whether a fault never fired. Appends a line for each such to `text`, unless that is nullptr. */
 bool run_unfired_faults(const struct emu *emu, GString *text);
 
 /* Prints the summary on standard error, unless the plan is quiet, and returns the run's status. */

@@ -36,7 +36,7 @@ struct command {
 
 /* When the command that started last lets the next one go. */
 struct gate {
-    struct command *command; /* NULL when nothing waits. */
+    struct command *command; /* nullptr when nothing waits. */
     struct timer timer;
     struct fabric_observer observer;
     bool activated;        /* A port has become active since the command started. */
@@ -59,15 +59,15 @@ struct run {
 
     /* Set in the server. */
     struct emu *emu;
-    struct output *output;            /* NULL if a lone command has our streams. */
-    const struct command *unfinished; /* Whose line our output ends in the middle of, or NULL. */
+    struct output *output;            /* nullptr if a lone command has our streams. */
+    const struct command *unfinished; /* Whose line our output ends in the middle of, or nullptr. */
     int output_error;                 /* Why some of that output was lost, or 0. */
-    struct page *page;                /* Or NULL. */
+    struct page *page;                /* Or nullptr. */
     struct service control;
     struct fault_handler killer;
     struct gate gate;
     struct trunk_listener listener;
-    char *refusal; /* Why the trunk could not be joined, or NULL. */
+    char *refusal; /* Why the trunk could not be joined, or nullptr. */
     enum run_phase phase;
     unsigned started, running;
     bool serving;   /* Time has started. */
@@ -105,7 +105,7 @@ void gate_cancel(struct run *run);
 
 /* parts.c. Only the last two need a trunk. */
 bool parts_prepare(struct run *run, GError **error);
-/* A copy of the path of an output file, or NULL. Part 2 writes "run.2.pcap" for "run.pcap". */
+/* A copy of the path of an output file, or nullptr. Part 2 writes "run.2.pcap" for "run.pcap". */
 char *parts_own_file(const struct run *run, const char *path);
 bool command_is_elsewhere(const struct command *command);
 /* Tells the other parts if a command of ours is ready, or has ended. */

@@ -42,7 +42,7 @@ char *seed_find_input(const struct run_plan *plan)
     if (plan->capture || fstat(STDIN_FILENO, &input) || stat(INPUT_NONE, &null) ||
         input.st_rdev == null.st_rdev)
         return g_strdup(INPUT_NONE);
-    return S_ISREG(input.st_mode) ? g_file_read_link("/proc/self/fd/0", NULL) : g_strdup(INPUT_STREAM);
+    return S_ISREG(input.st_mode) ? g_file_read_link("/proc/self/fd/0", nullptr) : g_strdup(INPUT_STREAM);
 }
 
 int seed_open_input(struct run *run)
@@ -69,7 +69,7 @@ static bool hold_for_debugger(struct run *run)
     sigaddset(&signals, SIGCONT);
 
     int number;
-    while ((number = sigwaitinfo(&signals, NULL)) < 0)
+    while ((number = sigwaitinfo(&signals, nullptr)) < 0)
         ;
     if (number != SIGCONT)
         raise(number);
@@ -84,7 +84,7 @@ void seed_serve(struct run *run)
 
     sigemptyset(&go_on);
     sigaddset(&go_on, SIGCONT);
-    sigprocmask(run->plan->seed.options.pause_ns ? SIG_BLOCK : SIG_UNBLOCK, &go_on, NULL);
+    sigprocmask(run->plan->seed.options.pause_ns ? SIG_BLOCK : SIG_UNBLOCK, &go_on, nullptr);
     while ((state = seeded_run(run->emu->seeded)) == SEEDED_PAUSED && hold_for_debugger(run))
         ;
     result->seeded_end = state;
@@ -119,7 +119,7 @@ bool seed_report(const struct run_result *result, bool failed, GString *text)
 {
     const struct run_plan *plan = result->plan;
     const struct trail *trail = &seeded_trace(result->emu->seeded)->trail;
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
 
     if (result->seeded_explanation)
         g_string_append_printf(text, "%s\n", result->seeded_explanation);

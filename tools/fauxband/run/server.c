@@ -242,9 +242,9 @@ static void open_handles(struct run *run, uv_loop_t *loop)
         uv_timer_start(&run->timeout, on_timeout, (plan->timeout_ns + NS_PER_MS - 1) / NS_PER_MS, 0);
     /* A seeded guest must not be able to tell where its output goes, nor how fast it is read. */
     if (plan->capture || plan->emu.seeded || plan->commands->len > 1)
-        run->output = output_new(plan->capture || plan->emu.seeded ? loop : NULL);
+        run->output = output_new(plan->capture || plan->emu.seeded ? loop : nullptr);
     for (unsigned i = 0; plan->capture && i < plan->commands->len; i++)
-        run->result.commands[i].output = g_string_new(NULL);
+        run->result.commands[i].output = g_string_new(nullptr);
 }
 
 static void close_handles(struct run *run, uv_loop_t *loop)
@@ -252,9 +252,9 @@ static void close_handles(struct run *run, uv_loop_t *loop)
     g_clear_pointer(&run->output, output_close);
     if (run->unfinished)
         write_fully(STDOUT_FILENO, "\n", 1);
-    uv_close((uv_handle_t *)&run->signal_poll, NULL);
-    uv_close((uv_handle_t *)&run->timeout, NULL);
-    uv_close((uv_handle_t *)&run->stop_deadline, NULL);
+    uv_close((uv_handle_t *)&run->signal_poll, nullptr);
+    uv_close((uv_handle_t *)&run->timeout, nullptr);
+    uv_close((uv_handle_t *)&run->stop_deadline, nullptr);
     close(run->signal_fd);
     /* This turn also hears of the files that the last guests closed. */
     uv_run(loop, UV_RUN_NOWAIT);
@@ -302,7 +302,7 @@ static int conclude(struct run *run)
     run->result.emu = run->emu;
     if (run->result.timed_out)
         run->result.status = STATUS_TIMEOUT;
-    if (run_unfired_faults(run->emu, NULL))
+    if (run_unfired_faults(run->emu, nullptr))
         note_failure(run, STATUS_BAD_INPUT);
 
     int status =
@@ -315,7 +315,7 @@ int run_serve(struct run *run)
     struct emu_options options = run->plan->emu;
     g_autofree char *pcap_path = parts_own_file(run, options.pcap_path);
     g_autofree char *report_path = parts_own_file(run, run->plan->report);
-    GError *error = NULL;
+    GError *error = nullptr;
 
     options.folder = run->folder.path;
     options.trunk = run->trunk;

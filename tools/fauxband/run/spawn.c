@@ -29,7 +29,7 @@ static bool print_lines(struct line_sink *sink, int stream, const char *lines, s
 {
     struct command *command = container_of(sink, struct command, sink);
     struct run *run = command->run;
-    g_autoptr(GString) text = g_string_new(run->unfinished && run->unfinished != command ? "\n" : NULL);
+    g_autoptr(GString) text = g_string_new(run->unfinished && run->unfinished != command ? "\n" : nullptr);
 
     if (!bytes)
         return true;
@@ -39,7 +39,7 @@ static bool print_lines(struct line_sink *sink, int stream, const char *lines, s
         if (run->unfinished != command)
             g_string_append(g_string_append(text, run->topology->hosts[command->result->host].name), ": ");
         g_string_append_len(text, next, after - next);
-        run->unfinished = newline ? NULL : command;
+        run->unfinished = newline ? nullptr : command;
         next = after;
     }
     return pass_on(run, stream, text->str, text->len);
@@ -59,7 +59,7 @@ static bool capture_line(struct line_sink *sink, int stream, const char *line, s
     if (output->len > CAPTURE_MAX_BYTES)
         g_string_erase(output, 0, strchr(output->str + output->len / 2, '\n') + 1 - output->str);
     g_string_append(output, text);
-    if (command->plan->ready == READY_OUTPUT && g_regex_match(command->plan->ready_output, text, 0, NULL))
+    if (command->plan->ready == READY_OUTPUT && g_regex_match(command->plan->ready_output, text, 0, nullptr))
         gate_open(&command->run->gate, command);
     return true;
 }
@@ -110,7 +110,7 @@ static void become_guest(const struct command *command, const int streams[3], ch
         if (streams[stream] >= 0)
             dup2(streams[stream], stream);
     setrlimit(RLIMIT_NOFILE, &run->guest_file_limit);
-    sigprocmask(SIG_SETMASK, &run->guest_mask, NULL);
+    sigprocmask(SIG_SETMASK, &run->guest_mask, nullptr);
     if (run->plan->folder && chdir(run->plan->folder))
         _exit(refuse("cannot enter %s: %s", run->plan->folder, g_strerror(errno)));
     if (run->emu->seeded)

@@ -32,7 +32,7 @@ static void append_journal(const struct journal *journal, GString *text)
         [JOURNAL_DROP] = "drops",
         [JOURNAL_NOTE] = "notes",
     };
-    uint64_t shown[JOURNAL_KINDS] = {0}, left_out[JOURNAL_KINDS] = {0};
+    uint64_t shown[JOURNAL_KINDS] = {}, left_out[JOURNAL_KINDS] = {};
 
     for (unsigned i = 0; i < journal->entries->len; i++) {
         const struct journal_entry *entry = journal->entries->pdata[i];
@@ -88,7 +88,7 @@ bool run_unfired_faults(const struct emu *emu, GString *text)
 
     for (unsigned i = 0; i < faults_count(emu->faults); i++) {
         const struct fault *fault = faults_get(emu->faults, i);
-        g_autofree char *reason = fault->fired ? NULL : fault_explain_unfired(fault);
+        g_autofree char *reason = fault->fired ? nullptr : fault_explain_unfired(fault);
 
         any |= !fault->fired;
         if (reason && text)
@@ -107,7 +107,7 @@ static bool none_could_start(const struct run_result *result)
 
 int run_report(const struct run_result *result)
 {
-    g_autoptr(GString) text = g_string_new(NULL);
+    g_autoptr(GString) text = g_string_new(nullptr);
     int status = result->status;
 
     if (!result->plan->quiet && !none_could_start(result))

@@ -13,10 +13,10 @@ enum {
     ROOT_NODE = 1,
 };
 
-/* What cannot be seen, or does not look like a mistake, in the lines up to this one. Or NULL. */
+/* What cannot be seen, or does not look like a mistake, in the lines up to this one. Or nullptr. */
 static const char *hidden_cause(struct text_file *file, unsigned last_line)
 {
-    const char *cause = NULL;
+    const char *cause = nullptr;
 
     file->line = 0;
     for (const char *line; !cause && file->line < last_line && (line = text_file_next_line(file));) {
@@ -123,7 +123,7 @@ static bool load(struct document *document, yaml_parser_t *parser)
 {
     if (!yaml_parser_load(parser, &document->yaml))
         return parser_error(document, parser);
-    if (weigh(document, ROOT_NODE, 0, &(size_t){0}))
+    if (weigh(document, ROOT_NODE, 0, &(size_t){}))
         return true;
     yaml_document_delete(&document->yaml);
     return false;
@@ -144,11 +144,11 @@ yaml_node_t *document_read(struct document *document, const char *path, GError *
 {
     document->error = error;
     if (!text_file_read(&document->file, path, FILE_MAX_BYTES, error))
-        return NULL;
+        return nullptr;
     if (check_directives(document) && with_parser(document, check_shape) && with_parser(document, load))
         return yaml_document_get_root_node(&document->yaml);
     text_file_clear(&document->file);
-    return NULL;
+    return nullptr;
 }
 
 void document_clear(struct document *document)
@@ -165,7 +165,7 @@ bool node_blame(struct document *document, const yaml_node_t *node)
 
 const char *node_text(struct document *document, const yaml_node_t *node)
 {
-    const char *problem = NULL;
+    const char *problem = nullptr;
 
     if (node->type != YAML_SCALAR_NODE)
         problem = node->type == YAML_SEQUENCE_NODE
@@ -178,7 +178,7 @@ const char *node_text(struct document *document, const yaml_node_t *node)
     if (!problem)
         return (const char *)node->data.scalar.value;
     (void)node_error(document, node, "%s", problem);
-    return NULL;
+    return nullptr;
 }
 
 /* Insertions, deletions, replacements and swaps of neighbours, case aside. */
@@ -246,7 +246,7 @@ bool node_check_keys(struct document *document, const yaml_node_t *node, const c
 yaml_node_t *node_get(struct document *document, const yaml_node_t *mapping, const char *key)
 {
     if (mapping->type != YAML_MAPPING_NODE)
-        return NULL;
+        return nullptr;
     for (const yaml_node_pair_t *pair = mapping->data.mapping.pairs.start;
          pair < mapping->data.mapping.pairs.top; pair++) {
         const yaml_node_t *name = yaml_document_get_node(&document->yaml, pair->key);
@@ -254,14 +254,14 @@ yaml_node_t *node_get(struct document *document, const yaml_node_t *mapping, con
         if (name->type == YAML_SCALAR_NODE && strcmp((const char *)name->data.scalar.value, key) == 0)
             return yaml_document_get_node(&document->yaml, pair->value);
     }
-    return NULL;
+    return nullptr;
 }
 
 yaml_node_t *node_item(struct document *document, yaml_node_t *node, size_t index)
 {
     if (!node || node->type != YAML_SEQUENCE_NODE)
-        return index ? NULL : node;
+        return index ? nullptr : node;
 
     const yaml_node_item_t *item = node->data.sequence.items.start + index;
-    return item < node->data.sequence.items.top ? yaml_document_get_node(&document->yaml, *item) : NULL;
+    return item < node->data.sequence.items.top ? yaml_document_get_node(&document->yaml, *item) : nullptr;
 }

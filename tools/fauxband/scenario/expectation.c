@@ -15,14 +15,14 @@ const char *const completion_names[] = {
     WC(MW_BIND_ERR), WC(BAD_RESP_ERR), WC(LOC_ACCESS_ERR), WC(REM_INV_REQ_ERR), WC(REM_ACCESS_ERR),
     WC(REM_OP_ERR), WC(RETRY_EXC_ERR), WC(RNR_RETRY_EXC_ERR), WC(LOC_RDD_VIOL_ERR), WC(REM_INV_RD_REQ_ERR),
     WC(REM_ABORT_ERR), WC(INV_EECN_ERR), WC(INV_EEC_STATE_ERR), WC(FATAL_ERR), WC(RESP_TIMEOUT_ERR),
-    WC(GENERAL_ERR), NULL,
+    WC(GENERAL_ERR), nullptr,
 };
 
 const char *const event_names[] = {
     EVENT(CQ_ERR), EVENT(QP_FATAL), EVENT(QP_REQ_ERR), EVENT(QP_ACCESS_ERR), EVENT(COMM_EST), EVENT(SQ_DRAINED),
     EVENT(PATH_MIG), EVENT(PATH_MIG_ERR), EVENT(DEVICE_FATAL), EVENT(PORT_ACTIVE), EVENT(PORT_ERR),
     EVENT(LID_CHANGE), EVENT(PKEY_CHANGE), EVENT(SM_CHANGE), EVENT(SRQ_ERR), EVENT(SRQ_LIMIT_REACHED),
-    EVENT(QP_LAST_WQE_REACHED), EVENT(CLIENT_REREGISTER), EVENT(GID_CHANGE), NULL,
+    EVENT(QP_LAST_WQE_REACHED), EVENT(CLIENT_REREGISTER), EVENT(GID_CHANGE), nullptr,
 };
 /* clang-format on */
 
@@ -51,7 +51,7 @@ static struct expectation *add(struct scenario *scenario, enum expectation_kind 
 GRegex *read_pattern(struct document *document, const yaml_node_t *node)
 {
     const char *text = node_text(document, node);
-    GRegex *pattern = text ? g_regex_new(text, G_REGEX_MULTILINE, 0, document->error) : NULL;
+    GRegex *pattern = text ? g_regex_new(text, G_REGEX_MULTILINE, 0, document->error) : nullptr;
 
     if (text && !pattern)
         node_blame(document, node);
@@ -61,13 +61,13 @@ GRegex *read_pattern(struct document *document, const yaml_node_t *node)
 static bool is_number(const yaml_node_t *node, uint64_t max, uint64_t *number)
 {
     return node->type == YAML_SCALAR_NODE &&
-           g_ascii_string_to_unsigned((const char *)node->data.scalar.value, 10, 0, max, number, NULL);
+           g_ascii_string_to_unsigned((const char *)node->data.scalar.value, 10, 0, max, number, nullptr);
 }
 
 /* Leaves *bound as it is if there is no node. */
 static bool read_bound(struct document *document, const yaml_node_t *node, bool is_time, uint64_t *bound)
 {
-    const char *text = node ? node_text(document, node) : NULL;
+    const char *text = node ? node_text(document, node) : nullptr;
 
     if (!text)
         return !node;
@@ -86,7 +86,7 @@ static bool read_range(struct document *document, const yaml_node_t *node, bool 
         return read_bound(document, node, false, &range->min) &&
                read_bound(document, node, false, &range->max);
     *range = (struct range){0, UINT64_MAX};
-    if (!node_check_keys(document, node, (const char *[]){"max", "min", NULL}) ||
+    if (!node_check_keys(document, node, (const char *[]){"max", "min", nullptr}) ||
         !read_bound(document, node_get(document, node, "min"), is_time, &range->min) ||
         !read_bound(document, node_get(document, node, "max"), is_time, &range->max))
         return false;
@@ -123,7 +123,7 @@ static bool read_journal_entry(struct document *document, const yaml_node_t *nod
 {
     const yaml_node_t *cause = node_get(document, node, "cause");
 
-    return node_check_keys(document, node, (const char *[]){key, "host", "cause", "count", "at", NULL}) &&
+    return node_check_keys(document, node, (const char *[]){key, "host", "cause", "count", "at", nullptr}) &&
            read_code(document, node_get(document, node, key), expectation) &&
            read_place(document, node_get(document, node, "host"), expectation) &&
            (!cause || (expectation->pattern = read_pattern(document, cause))) &&
@@ -138,7 +138,7 @@ static bool read_counter(struct document *document, const yaml_node_t *node, str
     do
         g_ptr_array_add(names, (char *)sysfs_counter_name(names->len));
     while (names->pdata[names->len - 1]);
-    if (!node_check_keys(document, node, (const char *[]){"counter", "port", "value", NULL}))
+    if (!node_check_keys(document, node, (const char *[]){"counter", "port", "value", nullptr}))
         return false;
     expectation->code =
         node_choice(document, node_get(document, node, "counter"), "counter", (const char **)names->pdata);
@@ -150,7 +150,7 @@ bool read_run_expectation(struct scenario *scenario, struct document *document, 
 {
     /* Those that name a kind come first, in its order. */
     static const char *const keys[] = {"completion", "event", "counter", "summary", "time",  "host",
-                                       "cause",      "count", "at",      "port",    "value", NULL};
+                                       "cause",      "count", "at",      "port",    "value", nullptr};
     enum expectation_kind kind = EXPECT_COMPLETION;
 
     if (!node_check_keys(document, node, keys))
@@ -167,7 +167,7 @@ bool read_run_expectation(struct scenario *scenario, struct document *document, 
         return read_journal_entry(document, node, keys[kind], expectation);
     if (kind == EXPECT_COUNTER)
         return read_counter(document, node, expectation);
-    if (!node_check_keys(document, node, (const char *[]){keys[kind], NULL}))
+    if (!node_check_keys(document, node, (const char *[]){keys[kind], nullptr}))
         return false;
     if (kind == EXPECT_SUMMARY)
         return (expectation->pattern = read_pattern(document, value));
@@ -176,7 +176,7 @@ bool read_run_expectation(struct scenario *scenario, struct document *document, 
 
 static bool read_status(struct document *document, const yaml_node_t *node, struct expectation *expectation)
 {
-    static const char *const outcomes[] = {"failure", "killed", "stopped", "any", NULL};
+    static const char *const outcomes[] = {"failure", "killed", "stopped", "any", nullptr};
     uint64_t number;
 
     if (is_number(node, UINT64_MAX, &number)) {
@@ -209,7 +209,7 @@ bool read_command_expectations(struct scenario *scenario, struct document *docum
     status->code = OUTCOME_NO_FAILURE;
     if (!node)
         return true;
-    if (!node_check_keys(document, node, (const char *[]){"status", "output", "no-output", "time", NULL}))
+    if (!node_check_keys(document, node, (const char *[]){"status", "output", "no-output", "time", nullptr}))
         return false;
 
     const yaml_node_t *given = node_get(document, node, "status"), *time = node_get(document, node, "time");

@@ -37,7 +37,7 @@ struct expectation {
     unsigned line;
     unsigned command;
     int code;    /* A completion's status, an event's type, a counter's index, or an outcome. */
-    char *place; /* A host's name or a port's, or NULL for any. */
+    char *place; /* A host's name or a port's, or nullptr for any. */
     GRegex *pattern;
     struct range range; /* Of the count, the value or the time. */
     struct range at_ns; /* When a completion or an event first came. */
@@ -45,12 +45,12 @@ struct expectation {
 
 void expectation_free(void *expectation);
 
-/* Each adds to scenario->expectations. The second takes NULL for a command with no `expect`. */
+/* Each adds to scenario->expectations. The second takes nullptr for a command with no `expect`. */
 bool read_run_expectation(struct scenario *scenario, struct document *document, yaml_node_t *node);
 bool read_command_expectations(struct scenario *scenario, struct document *document, yaml_node_t *node,
                                unsigned command_line);
 
 GRegex *read_pattern(struct document *document, const yaml_node_t *node);
 
-/* Indexed by code, and ending with NULL. */
+/* Indexed by code, and ending with nullptr. */
 extern const char *const completion_names[], *const event_names[];

@@ -62,7 +62,7 @@ static bool compare_journal(struct verdict *verdict, enum journal_kind kind, con
 
         if (entry->kind != kind || entry->code != expectation->code ||
             (expectation->place && entry->host != host) ||
-            (expectation->pattern && !g_regex_match(expectation->pattern, entry->text, 0, NULL)))
+            (expectation->pattern && !g_regex_match(expectation->pattern, entry->text, 0, nullptr)))
             continue;
         if (!count)
             first_ns = entry->time_ns - MIN(entry->time_ns, verdict->result->start_ns);
@@ -101,9 +101,9 @@ static bool compare_counter(struct verdict *verdict)
 static bool compare_text(struct verdict *verdict, const char *text, bool wanted)
 {
     const GRegex *pattern = verdict->expectation->pattern;
-    g_autoptr(GMatchInfo) match = NULL;
+    g_autoptr(GMatchInfo) match = nullptr;
     bool found = g_regex_match(pattern, text, 0, &match);
-    g_autofree char *matched = found ? g_match_info_fetch(match, 0) : NULL;
+    g_autofree char *matched = found ? g_match_info_fetch(match, 0) : nullptr;
 
     g_string_append_printf(verdict->expected, " %s '%s'", wanted ? "matches" : "does not match",
                            g_regex_get_pattern(pattern));
@@ -116,7 +116,7 @@ static bool compare_text(struct verdict *verdict, const char *text, bool wanted)
 
 static bool compare_summary(struct verdict *verdict)
 {
-    g_autoptr(GString) summary = g_string_new(NULL);
+    g_autoptr(GString) summary = g_string_new(nullptr);
 
     run_summary(verdict->result->emu, summary);
     g_string_assign(verdict->expected, "the summary");
@@ -221,7 +221,7 @@ static void append_indented(GString *report, const char *text, unsigned last_lin
 
 static void append_cause(GString *report, const struct run_result *result)
 {
-    g_autoptr(GString) summary = g_string_new(NULL);
+    g_autoptr(GString) summary = g_string_new(nullptr);
 
     run_summary(result->emu, summary);
     append_indented(g_string_append(report, "cause, from the fabric:\n"), summary->str, G_MAXUINT);
@@ -235,8 +235,8 @@ static void append_cause(GString *report, const struct run_result *result)
 
 bool scenario_judge(const struct scenario *scenario, const struct run_result *result, GString *report)
 {
-    g_autoptr(GString) expected = g_string_new(NULL);
-    g_autoptr(GString) seen = g_string_new(NULL);
+    g_autoptr(GString) expected = g_string_new(nullptr);
+    g_autoptr(GString) seen = g_string_new(nullptr);
     size_t start = report->len;
 
     g_string_printf(expected, "the run ends within %g s", (double)scenario->plan->timeout_ns / NS_PER_S);
@@ -282,7 +282,7 @@ static bool check_hook(void *scenario, const struct topology *topology, GError *
 
 static int judge_hook(void *scenario, const struct run_result *result)
 {
-    g_autoptr(GString) report = g_string_new(NULL);
+    g_autoptr(GString) report = g_string_new(nullptr);
     int status = scenario_judge(scenario, result, report) ? 0 : STATUS_MISSED;
 
     if (result->emu->seeded && (status || result->plan->seed.replay_file) &&

@@ -25,7 +25,7 @@ static bool apply_option(struct scenario *scenario, struct document *document, c
         return false;
     /* A file is looked for from the scenario's folder. Other topologies are generators. */
     g_autofree char *path =
-        g_path_is_absolute(text) ? g_strdup(text) : g_build_filename(scenario->plan->folder, text, NULL);
+        g_path_is_absolute(text) ? g_strdup(text) : g_build_filename(scenario->plan->folder, text, nullptr);
     if (g_strcmp0(option->value_name, "FILE") == 0 ||
         g_str_has_prefix(option->value_name ? option->value_name : "", "FILE.") ||
         (strcmp(option->name, "topology") == 0 && g_file_test(path, G_FILE_TEST_IS_REGULAR)))
@@ -65,7 +65,7 @@ static bool read_words(struct document *document, yaml_node_t *node, struct plan
     yaml_node_t *item;
 
     if (node->type != YAML_SEQUENCE_NODE)
-        g_strv_builder_add_many(words, "/bin/sh", "-c", NULL);
+        g_strv_builder_add_many(words, "/bin/sh", "-c", nullptr);
     FOR_EACH_ITEM(item, document, node) {
         const char *word = node_text(document, item);
 
@@ -79,7 +79,7 @@ static bool read_words(struct document *document, yaml_node_t *node, struct plan
 
 static bool read_environment(struct document *document, const yaml_node_t *node, struct plan_command *command)
 {
-    if (!node_check_keys(document, node, NULL))
+    if (!node_check_keys(document, node, nullptr))
         return false;
 
     char **next = command->environment =
@@ -94,21 +94,21 @@ static bool read_environment(struct document *document, const yaml_node_t *node,
             return false;
         if (!name[0] || strchr(name, '='))
             return node_error(document, key, "'%s' cannot name a variable", name);
-        *next++ = g_strconcat(name, "=", value, NULL);
+        *next++ = g_strconcat(name, "=", value, nullptr);
     }
     return true;
 }
 
 static bool read_readiness(struct document *document, const yaml_node_t *node, struct plan_command *command)
 {
-    static const char *const names[] = {"listening", "subnet-up", "exit", NULL};
+    static const char *const names[] = {"listening", "subnet-up", "exit", nullptr};
     static const enum readiness conditions[] = {READY_LISTENING, READY_SUBNET_UP, READY_EXIT};
 
     if (node->type == YAML_MAPPING_NODE) {
         const yaml_node_t *pattern = node_get(document, node, "output");
 
         command->ready = READY_OUTPUT;
-        return node_check_keys(document, node, (const char *[]){"output", NULL}) &&
+        return node_check_keys(document, node, (const char *[]){"output", nullptr}) &&
                (pattern || node_error(document, node, "'output' is missing")) &&
                (command->ready_output = read_pattern(document, pattern));
     }
@@ -126,10 +126,10 @@ static bool read_readiness(struct document *document, const yaml_node_t *node, s
 
 static bool read_command(struct scenario *scenario, struct document *document, const yaml_node_t *node)
 {
-    if (!node_check_keys(document, node, (const char *[]){"run", "host", "env", "ready", "expect", NULL}))
+    if (!node_check_keys(document, node, (const char *[]){"run", "host", "env", "ready", "expect", nullptr}))
         return false;
 
-    struct plan_command *command = plan_add_command(scenario->plan, NULL, NULL);
+    struct plan_command *command = plan_add_command(scenario->plan, nullptr, nullptr);
     yaml_node_t *words = node_get(document, node, "run"), *host = node_get(document, node, "host");
     yaml_node_t *environment = node_get(document, node, "env"), *ready = node_get(document, node, "ready");
     if (!words)
@@ -160,7 +160,7 @@ static bool check_top_keys(struct document *document, const yaml_node_t *root)
         g_ptr_array_add(keys, (char *)own_keys[i]);
     for (const struct plan_option *option = plan_options; option->name; option++)
         g_ptr_array_add(keys, (char *)key_of(option));
-    g_ptr_array_add(keys, NULL);
+    g_ptr_array_add(keys, nullptr);
     return node_check_keys(document, root, (const char **)keys->pdata) &&
            (version || node_error(document, root, "'version: " FORMAT_VERSION "' is missing"));
 }
@@ -193,7 +193,7 @@ struct scenario *scenario_load(const char *path, GError **error)
     const yaml_node_t *root = document_read(&document, path, error);
 
     if (!root)
-        return NULL;
+        return nullptr;
 
     struct scenario *scenario = g_new0(struct scenario, 1);
     scenario->path = g_strdup(path);

@@ -27,7 +27,7 @@ static json_t *sample_port(const struct emu *emu, uint32_t index, struct qp_cens
     if (emu->topology->ports[index].peer == TOPO_NONE ||
         (emu->topology->nodes[port->node].host == TOPO_NONE && port->state == PORT_ACTIVE && !errors &&
          !counters[COUNTER_XMIT_BYTES] && !counters[COUNTER_RCV_BYTES]))
-        return NULL;
+        return nullptr;
 
     g_autofree char *name = topology_port_name(emu->topology, index);
     return json_pack("[ioioiiIIII]", (int)index, string_of(name), port->state,
@@ -59,7 +59,7 @@ static json_t *sample_ports(struct emu *emu)
 void sample_take(struct emu *emu, GString *text)
 {
     const GPtrArray *entries = emu->journal->entries;
-    g_autoptr(GString) traffic = g_string_new(NULL);
+    g_autoptr(GString) traffic = g_string_new(nullptr);
     json_t *latest = json_array();
 
     for (unsigned i = entries->len; i && json_array_size(latest) < LATEST_ENTRIES; i--) {

@@ -65,7 +65,7 @@ static GArray *make_rows(const json_t *before, const json_t *now)
         while ((old = json_array_get(old_ports, j)) && number(old, SAMPLE_INDEX) < number(port, SAMPLE_INDEX))
             j++;
         if (number(old, SAMPLE_INDEX) != number(port, SAMPLE_INDEX))
-            old = NULL;
+            old = nullptr;
 
         struct row row = {port, growth(old, port, SAMPLE_SENT_BYTES) / seconds,
                           growth(old, port, SAMPLE_RECEIVED_BYTES) / seconds,

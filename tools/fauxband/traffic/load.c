@@ -161,8 +161,8 @@ static void end_flow(struct load *load, struct connection *connection, enum flow
     flow->end_ns = elapsed_ns(load);
     if (flow + 1 == connection->chain_end)
         return;
-    must(hca_destroy_qp(load->stations[flow->source].context, connection->sender, NULL));
-    must(hca_destroy_qp(load->stations[flow->destination].context, connection->receiver, NULL));
+    must(hca_destroy_qp(load->stations[flow->source].context, connection->sender, nullptr));
+    must(hca_destroy_qp(load->stations[flow->destination].context, connection->receiver, nullptr));
     start_flow(load, connection, flow + 1);
 }
 

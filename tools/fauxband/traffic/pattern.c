@@ -108,12 +108,12 @@ static bool check_size(uint64_t bytes, GError **error)
 static bool read_flow(struct pattern *pattern, const struct topology *topology, char *line, uint64_t bytes,
                       GError **error)
 {
-    char *words[4] = {0}, *rest;
+    char *words[4] = {}, *rest;
     uint32_t hosts[2];
     unsigned count = 0;
 
     line[strcspn(line, "#")] = '\0';
-    while (count < G_N_ELEMENTS(words) && (words[count] = strtok_r(count ? NULL : line, " \t", &rest)))
+    while (count < G_N_ELEMENTS(words) && (words[count] = strtok_r(count ? nullptr : line, " \t", &rest)))
         count++;
     if (count == 0)
         return true;

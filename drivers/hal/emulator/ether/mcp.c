@@ -32,7 +32,7 @@ static struct ether_rings *rings_of(struct lanai *card)
 {
     const struct sram *sram = card->sram;
 
-    return sram->owned ? lanai_host_memory(card, sram->owner) : NULL;
+    return sram->owned ? lanai_host_memory(card, sram->owner) : nullptr;
 }
 
 static void send_frames(struct lanai *card)
@@ -79,4 +79,4 @@ static void receive(struct lanai *card, const struct lanai_packet *packet)
     lanai_interrupt(card, sram->owner);
 }
 
-const struct mcp mcp_program = {"Ethernet", start, doorbell, receive, send_frames, NULL, control, detach};
+const struct mcp mcp_program = {"Ethernet", start, doorbell, receive, send_frames, nullptr, control, detach};

@@ -30,7 +30,7 @@ int hal_ether_open(unsigned unit, struct hal_ether **port)
         error = hal_lanai_open(&options, &lanai, why);
     if (error)
         return error;
-    error = hal_lanai_control(lanai, NULL, 0);
+    error = hal_lanai_control(lanai, nullptr, 0);
     if (error)
         hal_lanai_close(lanai);
     else

@@ -176,6 +176,8 @@ static void deliver(struct cm_id *id, const struct mad_address *from, const stru
         if (state == CONNECTION_SIDR_SENT)
             receive_sidr_rep(id, message);
         break;
+    default:
+        break;
     }
 }
 

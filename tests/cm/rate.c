@@ -190,7 +190,7 @@ static double now_s(void)
 
 int main(int argc, char **argv)
 {
-    if (argc < 5 || !(count = (unsigned)atoi(argv[2])) || !(at_once = (unsigned)atoi(argv[3])) ||
+    if (argc < 5 || !(count = strtoul(argv[2], nullptr, 10)) || !(at_once = strtoul(argv[3], nullptr, 10)) ||
         count % at_once)
         errx(2, "usage: cm_rate tcp|cm|qp COUNT AT_ONCE PORT [SERVER]");
 

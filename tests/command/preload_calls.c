@@ -212,7 +212,7 @@ static void children_do_not_close_their_parents_device(void **state)
     if (child == 0)
         _exit(!is_uverbs(context->cmd_fd) || close(context->cmd_fd) || is_uverbs(context->cmd_fd));
     assert_succeeds(child);
-    child = vfork();
+    child = vfork(); // NOLINT(bugprone-unsafe-functions): the call under test
     if (child == 0) {
         dup2(STDERR_FILENO, context->cmd_fd);
         close_range(STDERR_FILENO + 1, UINT_MAX, 0);

@@ -38,6 +38,7 @@ fauxband run --seed 1 -- "${volatile[@]}" >first
 fauxband run --seed 1 -- "${volatile[@]}" | cmp first -
 
 # The run's folder has another name each time, and a container other namespaces.
+# shellcheck disable=SC2016 # The guest's shell expands these.
 volatile=(sh -c 'env; cat /proc/self/environ /proc/self/maps; command -v fauxband-ssh; cd $TMPDIR; pwd -P; exec 3>file
     stat -Lc "%i %h %s %y" . "$0" /proc /proc/self/ /proc/self/ns/pid; readlink /proc/thread-self /proc/self/fd/[13] /proc/self/ns/pid' "$PWD")
 fauxband run --seed 1 -- "${volatile[@]}" >first

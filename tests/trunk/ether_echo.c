@@ -32,7 +32,8 @@ static void ask(struct hal_ether *port, size_t length)
     memcpy(frame + 6, hal_ether_mac(port), 6);
     memcpy(frame + 12, type, sizeof(type));
     do {
-        assert(++tries < 1000);
+        tries++;
+        assert(tries < 1000);
         assert(hal_ether_send(port, frame, length) == 0);
     } while (receive(port, answer, 50 * MS) != length);
     assert(memcmp(frame + 12, answer + 12, length - 12) == 0);

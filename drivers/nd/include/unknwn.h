@@ -17,7 +17,6 @@ typedef struct _GUID {
 #define DEFINE_GUID(name, first, second, third, ...)                                                         \
     static const GUID name __attribute__((unused)) = {first, second, third, {__VA_ARGS__}}
 
-/* NOLINTBEGIN(bugprone-macro-parentheses) */
 /* clang-format off */
 #ifdef __cplusplus
 
@@ -53,7 +52,6 @@ static inline BOOL IsEqualGUID(REFGUID a, REFGUID b) { return !memcmp(a, b, size
 #define PURE
 
 #endif
-/* NOLINTEND(bugprone-macro-parentheses) */
 
 #define IsEqualIID IsEqualGUID
 #define InlineIsEqualGUID IsEqualGUID

@@ -45,7 +45,7 @@ typedef ptrdiff_t SSIZE_T, LONG_PTR, INT_PTR;
 typedef void *PVOID, *LPVOID, *HANDLE;
 typedef const void *LPCVOID;
 
-#define DECLARE_HANDLE(name) typedef struct name##__ *name /* NOLINT(bugprone-macro-parentheses) */
+#define DECLARE_HANDLE(name) typedef struct name##__ *name
 
 typedef union _LARGE_INTEGER {
     __extension__ struct {
@@ -124,7 +124,6 @@ typedef DWORD (*LPTHREAD_START_ROUTINE)(void *parameter);
 #define _countof(array) (sizeof(array) / sizeof((array)[0]))
 #define ARRAYSIZE _countof
 #define UNREFERENCED_PARAMETER(name) ((void)(name))
-/* NOLINTNEXTLINE(bugprone-macro-parentheses) */
 #define CONTAINING_RECORD(address, type, field) ((type *)((char *)(address) - offsetof(type, field)))
 #define HasOverlappedIoCompleted(overlapped)                                                                 \
     (__atomic_load_n(&(overlapped)->Internal, __ATOMIC_ACQUIRE) != 0x103)

@@ -23,7 +23,7 @@ struct local *locals[WORLD_THREADS];
 static struct local *free_locals;
 
 /* The linker's names for the bounds of this library's code. */
-extern const char __ehdr_start[], __etext[]; // NOLINT(bugprone-reserved-identifier)
+extern const char __ehdr_start[], __etext[];
 
 struct local *local_new(void)
 {

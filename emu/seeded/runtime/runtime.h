@@ -102,7 +102,7 @@ long kernel_clone(unsigned long flags, void *stack, unsigned long tls, uint32_t 
 /* Gives the baton away and ends the thread, without touching a stack that the next holder may reuse. */
 [[noreturn]] void kernel_exit_thread(_Atomic uint32_t *baton, long status);
 [[noreturn]] void kernel_resume(ucontext_t *context);
-void __restore_rt(void); // NOLINT(bugprone-reserved-identifier): debuggers know a signal frame by this name.
+void __restore_rt(void); // Debuggers know a signal frame by this name.
 long run_on_stack(long (*function)(long), long argument, void *stack);
 extern const char stubs_start[], stubs_end[];
 

@@ -175,9 +175,11 @@ static bool set_mtu(struct run_plan *plan, const char *value, GError **error)
     guint64 bytes = 0;
 
     g_ascii_string_to_unsigned(value, 10, 0, G_MAXUINT64, &bytes, nullptr);
-    for (plan->emu.fabric.mtu = IBV_MTU_256; plan->emu.fabric.mtu <= IBV_MTU_4096; plan->emu.fabric.mtu++)
-        if (bytes == mtu_bytes(plan->emu.fabric.mtu))
+    for (enum ibv_mtu mtu = IBV_MTU_256; mtu <= IBV_MTU_4096; mtu++)
+        if (bytes == mtu_bytes(mtu)) {
+            plan->emu.fabric.mtu = mtu;
             return true;
+        }
     return input_error(error, "'%s' is not 256, 512, 1024, 2048 or 4096", value);
 }
 

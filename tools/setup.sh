@@ -57,5 +57,9 @@ unpack_guest_kernel() (
 
 # configure FOLDER [CMAKE_OPTION...]: a folder that is already configured keeps its generator.
 configure() {
+    if ! command -v cmake >/dev/null; then
+        echo "Fauxband needs CMake 4.4 and GCC 16. docs/install.md says where to get them." >&2
+        return 1
+    fi
     CMAKE_GENERATOR=Ninja cmake -S "$SOURCE" -B "$1" --log-level=WARNING "${@:2}"
 }

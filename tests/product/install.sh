@@ -63,7 +63,8 @@ END
     run "./use_$driver"
 done
 
-run user cmake -G Ninja -S outside -B outside/build
-run user cmake --build outside/build
-run user ctest --test-dir outside/build --output-on-failure
+cmake=$(command -v cmake)
+run user "$cmake" -G Ninja -S outside -B outside/build
+run user "$cmake" --build outside/build
+run user "$(command -v ctest)" --test-dir outside/build --output-on-failure
 expect_match 'use-nd .* Passed'

@@ -29,7 +29,7 @@ static pthread_key_t link_key;
 static uint64_t image;
 static struct sockaddr_un server_address = {.sun_family = AF_UNIX};
 
-/* An ELF note, by which a static program shows that it needs no preload: see emu/preload/program.c. */
+/* An ELF note, by which a static program shows that it needs no preload: see emu/preload/executable.c. */
 [[gnu::section(".note.fauxband"), gnu::used, gnu::aligned(4)]] static const struct {
     uint32_t name_bytes, description_bytes, type;
     char name[sizeof(CORE_NOTE)];

@@ -6,6 +6,6 @@
 /* ASan otherwise insists on being the first library. */
 #define ASAN_SETTING "verify_asan_link_order=0"
 
-/* If the program is static or setuid, leaves a line in the run's folder that says so, and returns true. Keeps
+/* Returns why the preload cannot enter the program, and leaves that in the run's folder; or nullptr. Keeps
  * errno. */
-bool program_check(const char *folder, const char *file, bool search_path);
+const char *program_check(const char *folder, const char *file, bool search_path);

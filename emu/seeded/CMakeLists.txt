@@ -1,5 +1,6 @@
 find_path(XXHASH_FOLDER xxhash.h REQUIRED)
 sources_in(world_sources world)
+list(APPEND world_sources ../preload/executable.c)
 target_sources(emu PRIVATE ${world_sources})
 
 execute_process(COMMAND ${CMAKE_C_COMPILER} -E -dM -include sys/syscall.h -x c /dev/null OUTPUT_VARIABLE macros)

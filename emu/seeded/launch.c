@@ -1,4 +1,5 @@
 /* Starting a command so that nothing of its surroundings varies from run to run. */
+#include "emu/preload/executable.h"
 #include "emu/seeded/private.h"
 #include "emu/server/protocol.h"
 #include "fabric/base/input_error.h"
@@ -152,7 +153,7 @@ static char **pad(char **environment, char **argv, const char *path)
 static void check_program(struct world *world, const char *path)
 {
     char culprit[PATH_MAX];
-    const char *obstacle = program_obstacle(AT_FDCWD, path, culprit);
+    const char *obstacle = executable_describe(executable_inspect(kernel_call, AT_FDCWD, path, culprit));
 
     if (!obstacle)
         return;

@@ -5,6 +5,7 @@ add_script(command_outputs outputs.sh)
 add_script(hosts hosts.sh)
 add_script(hosts_sysfs sysfs.sh)
 add_script(hosts_tools tools.sh)
+add_script(hosts_capabilities capabilities.sh)
 
 add_test_program(preload_calls SOURCES preload_calls.c LIBRARIES PkgConfig::CMOCKA ibverbs)
 # So that it calls the checked and the 64-bit variants too.

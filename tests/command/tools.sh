@@ -41,11 +41,11 @@ if ! ldd "$(command -v busybox)" &>/dev/null; then
     printf '#! %s sh\n' "$(command -v busybox)" >script
     chmod +x script
     run fauxband run -- ./script
-    expect_match 'script has a static or setuid interpreter'
+    expect_match 'script has an interpreter that is linked statically'
     at_exit "fauxband down --name tools-$$ 2>/dev/null"
     run fauxband up --name "tools-$$"
     run fauxband on --name "tools-$$" node0 busybox true
-    expect_match 'busybox is static or setuid'
+    expect_match 'busybox sees the real machine .* is linked statically'
 fi
 if [[ -u /bin/mount ]]; then
     run fauxband run -- sh -c '/bin/mount --version'

@@ -1,4 +1,5 @@
 /* exec: the thread keeps the baton, and the next program's copy of this library takes over. */
+#include "emu/preload/executable.h"
 #include "emu/seeded/runtime/calls.h"
 
 #include <fcntl.h>
@@ -59,8 +60,8 @@ long sys_execve(struct call *call)
 
     copies.used = 0;
     char culprit[PATH_MAX];
-    const char *obstacle =
-        program_obstacle(at ? call->arg[0] : AT_FDCWD, (const char *)call->arg[at], culprit);
+    const char *obstacle = executable_describe(
+        executable_inspect(kernel_call, at ? call->arg[0] : AT_FDCWD, (const char *)call->arg[at], culprit));
     if (obstacle)
         refuse("runs %s, which %s", culprit, obstacle);
     for (; given && given[count]; count++) {

@@ -271,12 +271,3 @@ struct signal_details child_details(pid_t pid, int status);
 
 /* Fires the guests' timers that are due, and returns when the next one is. */
 uint64_t world_fire_timers(struct world *world);
-
-/* program.c */
-
-/*
- * Why the runtime cannot be loaded into a program, as in "is linked statically", or nullptr. `culprit` is
- * then the program or its interpreter. An empty path means `folder` itself. What exec would refuse anyway
- * passes.
- */
-const char *program_obstacle(long folder, const char *path, char culprit[PATH_MAX]);

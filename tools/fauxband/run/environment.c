@@ -150,9 +150,10 @@ char **guest_environment(const char *folder, uint32_t host, char *const *setting
 void guest_exec(const char *folder, char **argv, char **environment, bool in_run)
 {
     environ = environment;
+    const char *obstacle = program_check(folder, argv[0], true);
     /* Inside a run the summary names such a program. */
-    if (program_check(folder, argv[0], true) && !in_run)
-        say("%s is static or setuid, so it sees the real machine and not its host", argv[0]);
+    if (obstacle && !in_run)
+        say("%s sees the real machine and not its host: the program %s", argv[0], obstacle);
     execvp(argv[0], argv);
 
     bool missing = errno == ENOENT || errno == ENOTDIR;

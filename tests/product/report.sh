@@ -68,7 +68,7 @@ at_exit "fauxband down --name $name 2>/dev/null"
 run fauxband up --name $name --topology fat-tree:64 --report page.html
 run fauxband fault --name $name switch-down spine0
 run fauxband fault --name $name link-down node1/P1 at 1h
-run fauxband down --name $name
+expect_status 125 fauxband down --name $name
 expect_match 'fault 2 .* never fired' err
 shows 'count(//*[local-name() = "rect" and @class="struck"])' '^1$'
 

@@ -30,8 +30,12 @@ static void on_started(void *ready, struct emu *emu)
 }
 
 /* `down` has the summary already, and takes whatever is said from here on for a failure. */
-static int say_nothing(void *ready, const struct run_result *result)
+static int say_failures(void *ready, const struct run_result *result)
 {
+    g_autoptr(GString) text = g_string_new(nullptr);
+
+    run_unfired_faults(result->emu, text);
+    say_lines(text->str);
     return result->status;
 }
 
@@ -42,7 +46,7 @@ static int stay(struct run_plan *plan, int ready)
     closefrom(ready + 1);
     return run_execute(plan, &(struct run_hooks){.started = on_started,
                                                  .in_front = let_go_of_caller,
-                                                 .judge = say_nothing,
+                                                 .judge = say_failures,
                                                  .context = &ready});
 }
 
@@ -84,17 +88,16 @@ int up_main(int argc, char **argv)
     return 0;
 }
 
-/* The fabric finishes its capture and report after it has answered. */
+/* The fabric judges its faults, and finishes its capture and report, after it has answered. */
 static int await_end(int lock, int complaints)
 {
     char text[BUFSIZ];
+    int status = 0;
 
     folder_await_end(lock);
-    ssize_t bytes = read(complaints, text, sizeof(text));
-    if (bytes <= 0)
-        return 0;
-    fwrite(text, 1, (size_t)bytes, stderr);
-    return STATUS_BAD_INPUT;
+    for (ssize_t bytes; (bytes = read(complaints, text, sizeof(text))) > 0; status = STATUS_BAD_INPUT)
+        fwrite(text, 1, (size_t)bytes, stderr);
+    return status;
 }
 
 static int ask(int argc, char **argv, enum control_op op)

@@ -124,7 +124,6 @@ static bool answer(struct run *run, enum control_op op, const char *argument, GS
         if (!run->plan->name)
             return input_error(error, "this fabric belongs to a run, and ends with its commands");
         run_summary(run->emu, text);
-        run_unfired_faults(run->emu, text);
         redirect_complaints(run);
         run_stop(run, SIGTERM);
         return true;

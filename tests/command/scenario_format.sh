@@ -73,6 +73,19 @@ for pair in a:b b:a; do
 done
 run fauxband test --jobs 2 a.yaml b.yaml
 
+# A CI job that is cancelled still gets its results: one passed, one stopped and one never started.
+echo "{version: 1, commands: {run: 'echo last words; touch begun; exec sleep 600'}}" >endless.yaml
+for signal in HUP INT TERM; do
+    rm -f begun
+    env --default-signal fauxband test --jobs 1 a.yaml endless.yaml b.yaml --junit results.xml >progress &
+    eventually test -e begun
+    kill -$signal $!
+    expect_status $((128 + $(kill -l $signal))) wait $!
+    expect_match '^1 of 3 passed' progress
+    expect_equal "$(xmllint --xpath 'concat(count(//testcase), //testsuite/@skipped, count(//skipped))' results.xml)" 311
+    expect_match 'last words' results.xml
+done
+
 # refused MESSAGE LINE...: with these lines behind a sound start. Nothing runs, not even a good one beside it.
 refused() {
     printf '%s\n' 'version: 1' 'commands:' '  - run: "true"' "${@:2}" >bad.yaml

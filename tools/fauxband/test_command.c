@@ -96,15 +96,19 @@ static void show_progress(const struct test_case *test, unsigned done, unsigned 
     fflush(stdout);
 }
 
-static bool job_start(struct job *job, struct test_case *test)
+/* Returns 0 or a negative errno. */
+static int job_start(struct job *job, struct test_case *test, const sigset_t *mask)
 {
     pid_t parent = getpid();
 
     *job = (struct job){test, -1, memfd_create("report", MFD_CLOEXEC), g_get_monotonic_time()};
     if (job->report_fd >= 0)
         job->pid = fork();
+    if (job->pid < 0)
+        job->test = nullptr;
     if (job->pid != 0)
-        return job->pid > 0;
+        return job->pid > 0 ? 0 : -errno;
+    sigprocmask(SIG_SETMASK, mask, nullptr);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     dup2(job->report_fd, STDERR_FILENO);
     exit(getppid() == parent ? scenario_run(test->scenario) : STATUS_BAD_INPUT);
@@ -124,29 +128,45 @@ static void job_finish(struct job *job, int status)
     job->test = nullptr;
 }
 
-static bool run_all(struct test_case *cases, unsigned count, unsigned job_count)
+/* Returns false if the job is still running, or is free. */
+static bool job_reap(struct job *job)
+{
+    int status;
+
+    if (!job->test || waitpid(job->pid, &status, WNOHANG) != job->pid)
+        return false;
+    job_finish(job, shell_status(status));
+    return true;
+}
+
+/* Returns 0, the signal that cut it short, or a negative errno. A case that never started has no report. */
+static int run_all(struct test_case *cases, unsigned count, unsigned job_count)
 {
     g_autofree struct job *jobs = g_new0(struct job, job_count);
     unsigned started = 0, done = 0;
+    sigset_t signals, old_mask;
+    int stop = 0;
 
-    signal(SIGCHLD, SIG_DFL);
-    while (done < count) {
-        int status;
+    signals_block(&signals, &old_mask);
+    while (done < (stop ? started : count)) {
+        for (struct job *job = jobs; job < jobs + job_count && started < count && !stop; job++)
+            if (!job->test && !(stop = job_start(job, &cases[started], &old_mask)))
+                started++;
+        int signal = done < started ? sigwaitinfo(&signals, nullptr) : SIGCHLD;
+        bool interrupted = signal > 0 && signal != SIGCHLD;
 
-        for (struct job *job = jobs; job < jobs + job_count && started < count; job++)
-            if (!job->test && !job_start(job, &cases[started++]))
-                return false;
-        pid_t pid = wait(&status);
+        if (interrupted)
+            stop = signal;
         for (struct job *job = jobs; job < jobs + job_count; job++) {
             const struct test_case *test = job->test;
 
-            if (test && job->pid == pid) {
-                job_finish(job, shell_status(status));
+            if (job_reap(job))
                 show_progress(test, ++done, count);
-            }
+            else if (test && interrupted)
+                kill(job->pid, SIGTERM);
         }
     }
-    return true;
+    return stop;
 }
 
 static int conclude(const struct test_case *cases, unsigned count, double seconds)
@@ -155,7 +175,7 @@ static int conclude(const struct test_case *cases, unsigned count, double second
     int status = 0;
 
     for (unsigned i = 0; i < count; i++) {
-        passed += !cases[i].status;
+        passed += cases[i].report && !cases[i].status;
         if (cases[i].status)
             status = MAX(status, cases[i].status == STATUS_MISSED ? STATUS_MISSED : STATUS_BAD_INPUT);
     }
@@ -193,10 +213,11 @@ int test_main(int argc, char **argv)
 
     struct test_case *cases = &g_array_index(loaded, struct test_case, 0);
     int64_t start_us = g_get_monotonic_time();
-    if (!run_all(cases, loaded->len, MIN((unsigned)job_count, loaded->len)))
-        return refuse("cannot start a scenario: %s", g_strerror(errno));
+    int stop = run_all(cases, loaded->len, MIN((unsigned)job_count, loaded->len));
     int status = conclude(cases, loaded->len, seconds_since(start_us));
     if (junit && !junit_write(junit, cases, loaded->len, seconds_since(start_us)))
         return refuse("cannot write %s: %s", junit_path, g_strerror(errno));
-    return status;
+    if (stop < 0)
+        return refuse("cannot start a scenario: %s", g_strerror(-stop));
+    return stop ? STATUS_SIGNALLED + stop : status;
 }

@@ -1,5 +1,6 @@
 #include "tools/fauxband/command.h"
 #include "tools/fauxband/explore/trial.h"
+#include "tools/fauxband/run/processes.h"
 
 #include <errno.h>
 #include <sched.h>
@@ -38,12 +39,7 @@ struct pool *pool_new(struct run_plan *plan, const struct scenario *scenario, un
     pool->jobs = mmap(nullptr, pool->size * sizeof(struct job), PROT_READ | PROT_WRITE,
                       MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     g_assert(pool->jobs != MAP_FAILED);
-    signal(SIGCHLD, SIG_DFL);
-    sigemptyset(&pool->signals);
-    sigaddset(&pool->signals, SIGCHLD);
-    sigaddset(&pool->signals, SIGINT);
-    sigaddset(&pool->signals, SIGTERM);
-    sigprocmask(SIG_BLOCK, &pool->signals, &pool->old_mask);
+    signals_block(&pool->signals, &pool->old_mask);
     return pool;
 }
 
@@ -148,7 +144,7 @@ bool pool_finish(struct pool *pool, struct trial *trial)
             return true;
         }
         int signal = sigwaitinfo(&pool->signals, nullptr);
-        if (signal == SIGINT || signal == SIGTERM)
+        if (signal > 0 && signal != SIGCHLD)
             interrupt(pool, signal);
     }
     return false;

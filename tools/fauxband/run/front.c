@@ -16,8 +16,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static const int passed_on[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
-
 static bool is_taken(const struct run *run, unsigned earlier_commands, uint32_t host)
 {
     for (unsigned i = 0; i < earlier_commands; i++)
@@ -52,21 +50,6 @@ static bool assign_hosts(struct run *run, GError **error)
     return true;
 }
 
-static void block_signals(struct run *run)
-{
-    signal(SIGCHLD, SIG_DFL);
-    sigemptyset(&run->signals);
-    sigaddset(&run->signals, SIGCHLD);
-    for (size_t i = 0; i < G_N_ELEMENTS(passed_on); i++) {
-        struct sigaction action;
-
-        /* One that we inherit as ignored, as under nohup, stays so. */
-        if (sigaction(passed_on[i], nullptr, &action) == 0 && action.sa_handler != SIG_IGN)
-            sigaddset(&run->signals, passed_on[i]);
-    }
-    sigprocmask(SIG_BLOCK, &run->signals, &run->guest_mask);
-}
-
 static void exit_at_once(int signal)
 {
     _exit(STATUS_SIGNALLED + (signal == SIGNAL_FROM_TERMINAL ? SIGINT : signal));
@@ -85,8 +68,8 @@ static void heed(int number)
 void run_heed_signals(void)
 {
     heed(SIGNAL_FROM_TERMINAL);
-    for (size_t i = 0; i < G_N_ELEMENTS(passed_on); i++)
-        heed(passed_on[i]);
+    for (size_t i = 0; i < G_N_ELEMENTS(ending_signals); i++)
+        heed(ending_signals[i]);
 }
 
 static int become_server(struct run *run)
@@ -186,7 +169,7 @@ int run_execute(const struct run_plan *plan, const struct run_hooks *hooks)
     if (run.topology && result_files_check(plan, nullptr, &error) && assign_hosts(&run, &error) &&
         parts_prepare(&run, &error) &&
         (!run.hooks->check || run.hooks->check(run.hooks->context, run.topology, &error))) {
-        block_signals(&run);
+        signals_block(&run.signals, &run.guest_mask);
         if (folder_create(&run.folder, plan->name, &error)) {
             status = supervise(&run);
             folder_remove(&run.folder);

@@ -133,3 +133,18 @@ int shell_status(int wait_status)
 {
     return WIFSIGNALED(wait_status) ? STATUS_SIGNALLED + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
 }
+
+void signals_block(sigset_t *blocked, sigset_t *old_mask)
+{
+    signal(SIGCHLD, SIG_DFL);
+    sigemptyset(blocked);
+    sigaddset(blocked, SIGCHLD);
+    for (size_t i = 0; i < G_N_ELEMENTS(ending_signals); i++) {
+        struct sigaction action;
+
+        /* One that we inherit as ignored, as under nohup, stays so. */
+        if (sigaction(ending_signals[i], nullptr, &action) == 0 && action.sa_handler != SIG_IGN)
+            sigaddset(blocked, ending_signals[i]);
+    }
+    sigprocmask(SIG_BLOCK, blocked, old_mask);
+}

@@ -22,3 +22,8 @@ void descendants_kill(void);
 
 /* A status from waitpid, as a shell would give it. */
 int shell_status(int wait_status);
+
+static const int ending_signals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+
+/* Blocks those and SIGCHLD, for a caller that waits for children and passes such signals on to them. */
+void signals_block(sigset_t *blocked, sigset_t *old_mask);

@@ -9,7 +9,7 @@ struct test_case {
     struct scenario *scenario;
     int status; /* Of scenario_run(). */
     double seconds;
-    char *report; /* Valid UTF-8. */
+    char *report; /* Valid UTF-8; or nullptr if it never started. */
 };
 
 /* Closes the file. Returns false, with errno set, if it could not be written. */

@@ -211,7 +211,7 @@ static struct rng stream_of(const struct faults *faults, char *text)
     return rng_stream(faults->seed, text, twins);
 }
 
-const struct fault *faults_add(struct faults *faults, const char *text, GError **error)
+static struct armed_fault *armed_new(struct faults *faults, const char *text, GError **error)
 {
     struct armed_fault *armed = g_new(struct armed_fault, 1);
     struct fault *fault = &armed->fault;
@@ -229,6 +229,26 @@ const struct fault *faults_add(struct faults *faults, const char *text, GError *
         armed_free(armed);
         return nullptr;
     }
+    return armed;
+}
+
+bool faults_check(struct faults *faults, const char *text, GError **error)
+{
+    struct armed_fault *armed = armed_new(faults, text, error);
+
+    if (!armed)
+        return false;
+    armed_free(armed);
+    return true;
+}
+
+const struct fault *faults_add(struct faults *faults, const char *text, GError **error)
+{
+    struct armed_fault *armed = armed_new(faults, text, error);
+
+    if (!armed)
+        return nullptr;
+    struct fault *fault = &armed->fault;
     if (fault->spec.probability < 1)
         armed->rng = stream_of(faults, fault->text);
     g_ptr_array_add(faults->all, armed);

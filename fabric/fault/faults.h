@@ -25,6 +25,8 @@ void faults_free(struct faults *faults);
 
 /* Refuses a fault that could never match. After faults_start(), its times count from now. */
 const struct fault *faults_add(struct faults *faults, const char *text, GError **error);
+/* Refuses the same, but adds nothing. */
+bool faults_check(struct faults *faults, const char *text, GError **error);
 
 /* Time starts here, just before the first command. Faults with no trigger have begun when it returns. */
 void faults_start(struct faults *faults);

@@ -61,6 +61,13 @@ patterns() {
     expect_status 125 fauxband traffic --pattern incast --bytes 1 --fault 'link-down node1/P1 at 1s'
     expect_match 'never fired' err
 
+    # A bad fault is refused before a manager has spent its time, or a capture is overwritten.
+    echo kept >old.pcap
+    for fault in 'link-down node9/P1' 'kill node0 at 1s' 'degrade node0/P1 to 4xNDR'; do
+        expect_refusal "fault '$fault'" fauxband traffic --pattern incast --bytes 1 --pcap old.pcap --fault "$fault" -- echo ran
+    done
+    expect_equal "$(<old.pcap)" kept
+
     echo 'node0 node7' >>flows
     expect_refusal "flows:5: there is no host called 'node7'" fauxband traffic --pattern flows --bytes 1
     expect_refusal 'neither a file nor' fauxband traffic --pattern permutaton --bytes 1

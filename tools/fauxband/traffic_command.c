@@ -38,11 +38,21 @@ static bool make_pattern(void *context, const struct topology *topology, GError 
                         error);
 }
 
-static bool start_faults(const struct job *job, struct emu *emu, GError **error)
+static bool check_faults(void *context, struct emu *emu, GError **error)
 {
+    const struct job *job = context;
+
     /* Nothing runs that these could act on. */
     for (enum fault_kind kind = FAULT_KILL; kind < FAULT_KINDS; kind++)
         faults_handle(emu->faults, kind, nullptr);
+    for (unsigned i = 0; i < job->faults->len; i++)
+        if (!faults_check(emu->faults, job->faults->pdata[i], error))
+            return false;
+    return true;
+}
+
+static bool start_faults(const struct job *job, struct emu *emu, GError **error)
+{
     faults_start(emu->faults);
     for (unsigned i = 0; i < job->faults->len; i++)
         if (!faults_add(emu->faults, job->faults->pdata[i], error))
@@ -112,8 +122,10 @@ static int with_commands(struct job *job)
     if (!job->out || dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
         return refuse("cannot keep standard output for the report: %s", g_strerror(errno));
 
-    int status = run_execute(
-        job->plan, &(struct run_hooks){.check = make_pattern, .judge = after_commands, .context = job});
+    int status = run_execute(job->plan, &(struct run_hooks){.check = make_pattern,
+                                                            .prepare = check_faults,
+                                                            .judge = after_commands,
+                                                            .context = job});
     fclose(job->out);
     return status;
 }
@@ -129,10 +141,10 @@ static int without_commands(struct job *job)
     if (topology && make_pattern(job, topology, &error))
         emu = emu_new(topology, &job->plan->emu, &error);
 
-    int status =
-        emu && start_faults(job, emu, &error) && result_files_open(emu, job->plan->report, &page, &error)
-            ? result_files_close(emu, page, apply_load(job, emu))
-            : refuse_error(error);
+    int status = emu && check_faults(job, emu, &error) && start_faults(job, emu, &error) &&
+                         result_files_open(emu, job->plan->report, &page, &error)
+                     ? result_files_close(emu, page, apply_load(job, emu))
+                     : refuse_error(error);
 
     g_clear_pointer(&emu, emu_free);
     g_clear_pointer(&topology, topology_free);

@@ -32,12 +32,14 @@ struct run_result {
     int status; /* What `fauxband run` exits with. */
 };
 
-/* Any may be nullptr. The last two are called in the server, and cannot change the caller's memory. */
+/* Any may be nullptr. The last three are called in the server, and cannot change the caller's memory. */
 struct run_hooks {
     /* May refuse the run before anything starts. */
     bool (*check)(void *context, const struct topology *topology, GError **error);
     /* The server has been forked. */
     void (*in_front)(void);
+    /* May refuse the run once the fabric is built, before any file is written. */
+    bool (*prepare)(void *context, struct emu *emu, GError **error);
     /* The fabric is there, and the first command is about to start. */
     void (*started)(void *context, struct emu *emu);
     /* Every guest has gone. Returns the run's status. By default: prints the summary, returns result->status.

@@ -172,7 +172,7 @@ static bool add_faults(struct run *run, GError **error)
     for (unsigned i = 0; i < run->plan->faults->len; i++)
         if (!faults_add(run->emu->faults, run->plan->faults->pdata[i], error))
             return plan_blame(run->plan, run->plan->faults->pdata[i], error);
-    return true;
+    return !run->hooks->prepare || run->hooks->prepare(run->hooks->context, run->emu, error);
 }
 
 static void reap(struct run *run)

@@ -71,7 +71,15 @@ function(add_hca_driver name)
   foreach(target ${name} ${name}_static ${name}-hw ${name}-hw_static)
     target_include_directories(${target} INTERFACE include)
   endforeach()
-  configure_file(include/${name}.h ${PROJECT_BINARY_DIR}/include/${name}.h COPYONLY)
+  add_public_headers()
+endfunction()
+
+# add_public_headers(): puts this folder's include/ in the build's, so that the build serves as GM_HOME or MX_HOME.
+function(add_public_headers)
+  file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} include/*.h)
+  foreach(header IN LISTS headers)
+    configure_file(${header} ${PROJECT_BINARY_DIR}/${header} COPYONLY)
+  endforeach()
 endfunction()
 
 # add_manual_pages(file...): puts each in the build's share/man, where man looks for the programs of bin/.

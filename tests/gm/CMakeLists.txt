@@ -1,4 +1,4 @@
-add_test_program(gm_suite SOURCES main.c rig.c messages.c errors.c memory.c library.c processes.c
+add_test_program(gm_suite SOURCES main.c rig.c messages.c errors.c memory.c library.c helpers.c processes.c
                  LIBRARIES gm PkgConfig::CMOCKA)
 foreach(path direct packets lossy paced ethernet)
   add_script(gm-${path} suite.sh ${path})

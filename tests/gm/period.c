@@ -1,5 +1,6 @@
 /* A client in the style of its time: C89 that is also C++, with GM 1.0 sends and the short converters. */
 #include "gm.h"
+#include "gm_stbar.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -11,6 +12,16 @@
 /* The library has these names inside it too. */
 int guest_call, mapper_find, hal_now_ns;
 
+/* Not static, and with no other definition: that takes the rules of GNU C89. */
+gm_inline char *make_buffer(struct gm_port *port)
+{
+    char *buffer = (char *)gm_dma_malloc(port, gm_max_length_for_size(5));
+
+    gm_assert(buffer);
+    GM_STBAR();
+    return buffer;
+}
+
 int main(int argc, char **argv)
 {
     struct gm_port *port;
@@ -21,7 +32,7 @@ int main(int argc, char **argv)
         gm_perror("gm_open", status);
         gm_exit(status);
     }
-    buffer = (char *)gm_dma_malloc(port, gm_max_length_for_size(5));
+    buffer = make_buffer(port);
     if (argc > 1)
         gm_send_to_peer(port, strcpy(buffer, "hello"), 5, 6, GM_HIGH_PRIORITY,
                         gm_host_name_to_node_id(port, argv[1]));

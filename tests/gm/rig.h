@@ -70,4 +70,5 @@ int test_messages(void);
 int test_errors(void);
 int test_memory(void);
 int test_library(void);
+int test_helpers(void);
 int test_processes(void);

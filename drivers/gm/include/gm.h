@@ -31,6 +31,15 @@ enum gm_api_version {
     _GM_NEWEST_API_VERSION = GM_API_VERSION_2_0_16
 };
 
+/* Clients put it on functions that other files call, as GNU C89 allowed. */
+#ifndef gm_inline
+#ifdef __cplusplus
+#define gm_inline inline
+#else
+#define gm_inline __inline__ __attribute__((__gnu_inline__))
+#endif
+#endif
+
 #define GM_MAX_HOST_NAME_LEN 128
 #define GM_MAX_PORT_NAME_LEN 32
 #define GM_NO_SUCH_NODE_ID 0
@@ -114,6 +123,8 @@ typedef unsigned long long gm_u64_t;
 typedef long long gm_s64_t;
 #pragma GCC diagnostic pop
 typedef unsigned long gm_size_t;
+typedef long gm_offset_t;
+typedef gm_u32_t gm_pid_t;
 typedef unsigned long gm_up_t;
 typedef gm_u64_t gm_remote_ptr_t;
 
@@ -432,6 +443,62 @@ gm_status_t gm_node_id_to_unique_id(struct gm_port *port, unsigned int node_id, 
 gm_status_t gm_unique_id_to_node_id(struct gm_port *port, char unique[6], unsigned int *node_id);
 gm_status_t _gm_get_route(struct gm_port *port, unsigned int node_id, char *route, unsigned int *length);
 
+/* Hash tables and pools: gm_create_hash(3). */
+
+struct gm_hash;
+struct gm_lookaside;
+
+struct gm_hash *gm_create_hash(long (*compare)(void *a, void *b), unsigned long (*hash)(void *key),
+                               gm_size_t key_length, gm_size_t data_length, gm_size_t min_entries, int flags);
+void gm_destroy_hash(struct gm_hash *table);
+gm_status_t gm_hash_insert(struct gm_hash *table, void *key, void *data);
+void *gm_hash_find(struct gm_hash *table, void *key);
+void *gm_hash_remove(struct gm_hash *table, void *key);
+void gm_hash_rekey(struct gm_hash *table, void *old_key, void *new_key);
+long gm_hash_compare_strings(void *a, void *b);
+long gm_hash_compare_longs(void *a, void *b);
+long gm_hash_compare_ints(void *a, void *b);
+long gm_hash_compare_ptrs(void *a, void *b);
+unsigned long gm_hash_hash_string(void *key);
+unsigned long gm_hash_hash_long(void *key);
+unsigned long gm_hash_hash_int(void *key);
+unsigned long gm_hash_hash_ptr(void *key);
+
+struct gm_lookaside *gm_create_lookaside(gm_size_t entry_length, gm_size_t min_entries);
+void gm_destroy_lookaside(struct gm_lookaside *pool);
+void *gm_lookaside_alloc(struct gm_lookaside *pool);
+void *gm_lookaside_zalloc(struct gm_lookaside *pool);
+void gm_lookaside_free(void *entry);
+
+/* Small helpers: gm_malloc(3). */
+
+#define GM_OFFSETOF(type, member) ((gm_offset_t) __builtin_offsetof(type, member))
+#define GM_STRUCT_CONTAINING(type, member, pointer) ((type *)((char *)(pointer) - GM_OFFSETOF(type, member)))
+#define GM_NUM_ELEM(array) (sizeof(array) / sizeof((array)[0]))
+
+void _gm_assertion_failed(const char *claim, int line, const char *file) __attribute__((__noreturn__));
+#define gm_always_assert(claim) ((claim) ? (void)0 : _gm_assertion_failed(#claim, __LINE__, __FILE__))
+#define gm_assert gm_always_assert
+
+struct gm_mutex;
+
+struct gm_mutex *gm_create_mutex(void);
+void gm_destroy_mutex(struct gm_mutex *mutex);
+void gm_mutex_enter(struct gm_mutex *mutex);
+void gm_mutex_exit(struct gm_mutex *mutex);
+
+unsigned long gm_crc(void *memory, gm_size_t length);
+unsigned long gm_crc_str(const char *text);
+unsigned long gm_log2_roundup(unsigned long number);
+void gm_srand(int seed);
+int gm_rand(void);
+unsigned int gm_rand_mod(unsigned int modulus);
+
+void *gm_alloc_pages(gm_size_t length);
+void gm_free_pages(void *memory, gm_size_t length);
+void *gm_page_alloc(void);
+void gm_page_free(void *memory);
+
 /* As their namesakes in the C library. */
 
 void *gm_malloc(gm_size_t length);
@@ -440,10 +507,18 @@ void gm_free(void *memory);
 void gm_bcopy(const void *from, void *to, gm_size_t length);
 void gm_bzero(void *memory, gm_size_t length);
 int gm_memcmp(const void *a, const void *b, gm_size_t length);
+void *gm_memset(void *memory, int byte, gm_size_t length);
 int gm_strcmp(const char *a, const char *b);
+int gm_strncmp(const char *a, const char *b, int length);
+int gm_strncasecmp(const char *a, const char *b, int length);
+char *gm_strncpy(char *to, const char *from, int length);
+char *gm_strdup(const char *text);
+int gm_isprint(int character);
 gm_size_t gm_strlen(const char *text);
 int gm_printf(const char *format, ...) __attribute__((__format__(__printf__, 1, 2)));
+int gm_eprintf(const char *format, ...) __attribute__((__format__(__printf__, 1, 2)));
 int gm_sleep(unsigned int seconds);
+gm_pid_t gm_getpid(void);
 
 #pragma GCC visibility pop
 

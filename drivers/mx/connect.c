@@ -133,14 +133,14 @@ static bool is_answered(struct mx_endpoint *endpoint, void *request)
     return ((struct request *)request)->done;
 }
 
-/* MX_STATUS_PENDING if the time ran out. */
+/* MX_STATUS_PENDING if the time ran out, or mx_wakeup() was called. */
 static mx_status_t connect_and_wait(struct partner *partner, uint32_t key, uint64_t timeout_ns)
 {
     struct mx_endpoint *endpoint = partner->endpoint;
     struct request *request = connect_start(partner, key, nullptr, nullptr);
 
     request->owned = request->tracked = request->unlisted = true;
-    if (!progress_until(endpoint, timeout_ns, false, is_answered, request)) {
+    if (!progress_until(endpoint, timeout_ns, true, is_answered, request)) {
         TAILQ_REMOVE(&partner->connects, request, link);
         request_finish(endpoint, request, MX_STATUS_PENDING);
     }
@@ -175,6 +175,7 @@ mx_return_t mx_connect(mx_endpoint_t endpoint, uint64_t nic_id, uint32_t endpoin
     REQUIRE_ENDPOINT(endpoint);
     mx_return_t code = find_partner(endpoint, nic_id, endpoint_id, &partner);
     uint64_t timeout_ns = timeout_from_ms(timeout), start_ns = hal_now_ns();
+    unsigned wakeups = endpoint->wakeups;
 
     for (uint64_t spent_ns = 0; !code;) {
         bool was_closed = status.code == MX_STATUS_ENDPOINT_CLOSED;
@@ -183,7 +184,9 @@ mx_return_t mx_connect(mx_endpoint_t endpoint, uint64_t nic_id, uint32_t endpoin
         if (was_closed && status.code == MX_STATUS_PENDING)
             status.code = MX_STATUS_ENDPOINT_CLOSED;
         if (status.code == MX_STATUS_ENDPOINT_CLOSED)
-            progress_until(endpoint, CLOSED_PAUSE_NS, false, wait_in_vain, nullptr);
+            progress_until(endpoint, CLOSED_PAUSE_NS, true, wait_in_vain, nullptr);
+        if (status.code == MX_STATUS_ENDPOINT_CLOSED && endpoint->wakeups != wakeups)
+            status.code = MX_STATUS_PENDING;
         spent_ns = hal_now_ns() - start_ns;
         if (status.code != MX_STATUS_ENDPOINT_CLOSED || spent_ns >= MIN(timeout_ns, CLOSED_PATIENCE_NS)) {
             code = connect_result(status.code);

@@ -226,6 +226,15 @@ void endpoints_close_all(void)
     }
 }
 
+uint32_t endpoints_board(void)
+{
+    pthread_mutex_lock(&open_mutex);
+    uint32_t board = LIST_EMPTY(&open_endpoints) ? 0 : LIST_FIRST(&open_endpoints)->board;
+
+    pthread_mutex_unlock(&open_mutex);
+    return board;
+}
+
 /* Many programs exit straight after their last send. Their other threads may still use the endpoints. */
 [[gnu::destructor]] static void linger_at_exit(void)
 {

@@ -211,6 +211,9 @@ static inline mx_return_t endpoint_leave(struct mx_endpoint *endpoint, mx_return
 
 void endpoints_close_all(void);
 
+/* That of the endpoint that was opened last, or 0. */
+uint32_t endpoints_board(void);
+
 /* request.c */
 
 static inline struct request *request_of(mx_request_t handle)

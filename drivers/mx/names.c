@@ -2,7 +2,7 @@
  * The names of NICs. The map gives each "HOST:BOARD", but a board can be renamed, so the NIC itself has the
  * last word.
  */
-#include "drivers/mx/library.h"
+#include "drivers/mx/endpoint.h"
 
 #include <stdio.h>
 
@@ -62,22 +62,33 @@ static bool is_called(struct hal_lanai *lanai, uint32_t peer, const char *wanted
     return !strncmp(name, wanted, length) && (!name[length] || name[length] == ':');
 }
 
+/* Of several, it takes the board with our own number. */
+static uint32_t find_called(struct hal_lanai *lanai, const char *wanted)
+{
+    const struct mapper *mapper = board_mapper(lanai->sram);
+    uint32_t found = MAPPER_NO_PEER;
+
+    for (uint32_t peer = mapper->peer_count; peer--;)
+        if (is_called(lanai, peer, wanted)) {
+            found = peer;
+            if (mapper_peer(mapper, peer)->unit == lanai->info->unit)
+                break;
+        }
+    return found;
+}
+
 static uint32_t find_by_name(struct hal_lanai *lanai, const void *wanted)
 {
-    uint32_t count = board_mapper(lanai->sram)->peer_count;
+    uint32_t likely = find_called(lanai, wanted);
 
-    /* Most NICs keep their first name, so ask the likely ones alone before asking all. */
-    for (uint32_t peer = 0; peer < count; peer++)
-        if (is_called(lanai, peer, wanted)) {
-            ask(lanai, peer, peer + 1);
-            if (is_called(lanai, peer, wanted))
-                return peer;
-        }
-    ask(lanai, 0, count);
-    for (uint32_t peer = 0; peer < count; peer++)
-        if (is_called(lanai, peer, wanted))
-            return peer;
-    return MAPPER_NO_PEER;
+    /* Most NICs keep their first name, so ask the likely one alone before asking all. */
+    if (likely != MAPPER_NO_PEER) {
+        ask(lanai, likely, likely + 1);
+        if (is_called(lanai, likely, wanted))
+            return likely;
+    }
+    ask(lanai, 0, board_mapper(lanai->sram)->peer_count);
+    return find_called(lanai, wanted);
 }
 
 static uint32_t find_by_name_in_new_map(struct hal_lanai *lanai, const void *wanted)
@@ -92,18 +103,18 @@ static uint32_t find_by_nic_id(struct hal_lanai *lanai, const void *wanted)
 }
 
 /*
- * Tries each board in turn, and leaves the one that finds a peer attached. A board that will not run MX, as
- * when GM has it, is an error only if none will.
+ * Tries each board in turn, from the one that the program uses, and leaves the one that finds a peer
+ * attached. A board that will not run MX, as when GM has it, is an error only if none will.
  */
 static mx_return_t search_boards(uint32_t (*find)(struct hal_lanai *lanai, const void *wanted),
                                  const void *wanted, struct hal_lanai **lanai, uint32_t *peer)
 {
-    uint32_t boards = MAX(board_count(), 1), refusals = 0;
+    uint32_t boards = MAX(board_count(), 1), first = endpoints_board(), refusals = 0;
     mx_return_t code = library_check("board");
 
     *peer = MAPPER_NO_PEER;
-    for (uint32_t board = 0; !code && board < boards && *peer == MAPPER_NO_PEER; board++) {
-        mx_return_t refusal = board_attach(board, sizeof(struct name_memory), lanai,
+    for (uint32_t i = 0; !code && i < boards && *peer == MAPPER_NO_PEER; i++) {
+        mx_return_t refusal = board_attach((first + i) % boards, sizeof(struct name_memory), lanai,
                                            refusals == boards - 1 ? nullptr : MX_ERRORS_RETURN);
 
         if (refusal) {

@@ -194,17 +194,51 @@ static void *wait_for_ever(void *result)
     return nullptr;
 }
 
-static void wakeup_ends_a_wait(void **state)
+static void *peek_for_ever(void *result)
+{
+    mx_request_t request;
+
+    mx_peek(receiver, MX_INFINITE, &request, result);
+    return nullptr;
+}
+
+static void *probe_for_ever(void *result)
+{
+    mx_status_t status;
+
+    mx_probe(receiver, MX_INFINITE, 0, 0, &status, result);
+    return nullptr;
+}
+
+static void *connect_for_ever(void *result)
+{
+    mx_endpoint_addr_t address;
+
+    *(uint32_t *)result = mx_connect(receiver, nic, SENDER_ID, KEY, MX_INFINITE, &address);
+    return nullptr;
+}
+
+static uint32_t result_once_woken(void *(*block)(void *result))
 {
     uint32_t result = 1;
     pthread_t thread;
 
-    assert_int_equal(pthread_create(&thread, nullptr, wait_for_ever, &result), 0);
+    assert_int_equal(pthread_create(&thread, nullptr, block, &result), 0);
     do {
         usleep(2000);
         OK(mx_wakeup(receiver));
     } while (pthread_tryjoin_np(thread, nullptr));
-    assert_int_equal(result, 0);
+    return result;
+}
+
+static void wakeup_ends_each_blocking_call(void **state)
+{
+    assert_int_equal(result_once_woken(wait_for_ever), 0);
+    assert_int_equal(result_once_woken(peek_for_ever), 0);
+    assert_int_equal(result_once_woken(probe_for_ever), 0);
+    OK(mx_disable_progression(sender));
+    assert_int_equal(result_once_woken(connect_for_ever), MX_TIMEOUT);
+    OK(mx_reenable_progression(sender));
 }
 
 static void context_ids_cannot_be_wildcards(void **state)
@@ -231,7 +265,7 @@ int run_matching_cases(void)
         CASE(disabled_progression_delays_the_callback),
         CASE(peeking_frees_nothing_and_any_chooses_by_match),
         CASE(only_an_unmatched_receive_is_cancelled),
-        CASE(wakeup_ends_a_wait),
+        CASE(wakeup_ends_each_blocking_call),
         CASE(context_ids_cannot_be_wildcards),
     };
 

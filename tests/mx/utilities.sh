@@ -47,6 +47,13 @@ for program in mx_pingpong mx_hostname; do
     expect_match 'board 0: the card is in use with GM'
 done
 
+# A bare name means the board that faces ours, be it on another network or on the same.
+for boards in "--nic lanai-x,myri10g" "--nic myri10g --topology star:2,adapters=2"; do
+    # shellcheck disable=SC2086
+    run fauxband run $boards -- mx_pingpong -b 1 ::: mx_pingpong -b 1 -d node0 -E 0 -N 1
+    expect_match "^node1: +0 +[0-9.]+ +[0-9.]+$"
+done
+
 expect_status 1 fauxband run -- mx_info
 expect_match 'MX: mx_init: this host has no Myrinet board'
 expect_status 1 fauxband run --nic myri10g -- mx_pingpong -d nowhere

@@ -156,7 +156,7 @@ mx_return_t mx_open_endpoint(uint32_t board_number, uint32_t endpoint_id, uint32
                              mx_param_t *params_array, uint32_t params_count, mx_endpoint_t *endpoint);
 mx_return_t mx_close_endpoint(mx_endpoint_t endpoint);
 
-/* Ends the waits, peeks and probes that other threads are blocked in. */
+/* Ends the waits, peeks, probes and connects that other threads are blocked in. */
 mx_return_t mx_wakeup(mx_endpoint_t endpoint);
 
 mx_return_t mx_disable_progression(mx_endpoint_t endpoint);

@@ -6,6 +6,7 @@ target_link_options(nd_settings PRIVATE -Wl,--no-as-needed)
 
 add_script(nd_api api.sh)
 add_script(nd_settings settings.sh)
+add_script(nd_boards boards.sh)
 add_script(nd_catalogue catalogue.sh)
 add_script(nd_failures failures.sh)
 add_script(nd_cplusplus cplusplus.sh)

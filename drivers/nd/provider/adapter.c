@@ -1,4 +1,4 @@
-/* The library's entry points, providers and adapters. Every address stands for the first MX board. */
+/* The library's entry points, providers and adapters. Every address stands for the engine's board. */
 #include "drivers/nd/provider/core.h"
 
 static const struct object_class provider_class;

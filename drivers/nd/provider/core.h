@@ -198,7 +198,7 @@ struct engine {
     pthread_mutex_t mutex;
     mx_endpoint_t endpoint;
     uint64_t nic_id;
-    uint32_t endpoint_id, endpoint_count;
+    uint32_t board, endpoint_id, endpoint_count;
     struct table links, grants;
     LIST_HEAD(, listener) listeners;
     bool remote_access; /* A peer has written or read since the engine's thread last stood by. */

@@ -355,16 +355,30 @@ static void bind_to_processor(void)
     LOG(CADAPTER, "bound to processor %d", processor);
 }
 
+/* Not MX_ANY_NIC: that would also pass over a full board, to one where our peers do not look. */
+static uint32_t first_usable_board(void)
+{
+    uint32_t count = 0;
+    mx_board_info_t info;
+
+    mx_get_info(nullptr, MX_NIC_COUNT, nullptr, 0, &count, sizeof count);
+    for (uint32_t board = 0; count > 1 && board < count; board++)
+        if (!mx_get_board_info(board, &info))
+            return board;
+    return 0;
+}
+
 static HRESULT start(void)
 {
+    engine.board = settings.board == ANY_BOARD ? first_usable_board() : settings.board;
     mx_param_t parameters[] = {{MX_PARAM_ERROR_HANDLER, {.error_handler = MX_ERRORS_RETURN}},
                                {MX_PARAM_ANNOUNCE_LATER}};
-    mx_return_t code = mx_open_endpoint(0, MX_ANY_ENDPOINT, ENDPOINT_KEY, parameters, ARRAYSIZE(parameters),
-                                        &engine.endpoint);
+    mx_return_t code = mx_open_endpoint(engine.board, MX_ANY_ENDPOINT, ENDPOINT_KEY, parameters,
+                                        ARRAYSIZE(parameters), &engine.endpoint);
     sigset_t all, previous;
 
     if (code) {
-        warn("cannot open an MX endpoint: %s", mx_strerror(code));
+        warn("cannot open an MX endpoint on board %u: %s", engine.board, mx_strerror(code));
         return code == MX_BUSY ? ND_INSUFFICIENT_RESOURCES : ND_DEVICE_NOT_READY;
     }
     mx_get_endpoint_addr(engine.endpoint, &own_address);

@@ -57,7 +57,7 @@ static void explain_missing(const char *ip, const char *host_name)
     mx_peer_info_t *peers = nullptr;
     uint32_t count = 0, index = 0;
 
-    mx_get_peers(0, &peers, &count);
+    mx_get_peers(engine.board, &peers, &count);
     while (index < count && (short_length(peers[index].system_name) != strlen(host_name) ||
                              strncmp(peers[index].system_name, host_name, strlen(host_name))))
         index++;

@@ -1,5 +1,7 @@
 #include "drivers/nd/provider/settings.h"
 
+#include "drivers/mx/include/mx_fauxband.h"
+
 #include <arpa/inet.h>
 #include <ctype.h>
 #include <errno.h>
@@ -92,6 +94,8 @@ void settings_read(void)
         settings.spin_count = 0;
     settings.zero_copy_bytes = number("NDPROV_MX_ZCOPY_THRESHOLD", 0, UINT32_MAX, 128 * 1024);
     settings.timeout_ms = number("NDPROV_MX_TIMEOUT", 10, UINT32_MAX, 10000);
+    settings.board =
+        variable("NDPROV_MX_BOARD") ? number("NDPROV_MX_BOARD", 0, MX_MAX_BOARDS - 1, 0) : ANY_BOARD;
     settings.affinity = is_set("NDPROV_MX_ENABLE_AFFINITY");
     read_subnet();
     if (NDPROV_DEBUG) {

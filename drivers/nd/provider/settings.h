@@ -4,10 +4,13 @@
 #include <netinet/in.h>
 #include <stdint.h>
 
+static constexpr uint32_t ANY_BOARD = UINT32_MAX;
+
 struct settings {
     uint32_t spin_count; /* 0 with NDPROV_MX_BLOCKING. */
     uint32_t zero_copy_bytes;
     uint32_t timeout_ms;
+    uint32_t board; /* Or ANY_BOARD. */
     bool affinity;
     in_addr_t subnet, subnet_mask;
     uint32_t debug_mask;

@@ -7,23 +7,36 @@
 
 struct arguments {
     const char *config, *adapter;
+    const char *unused; /* An HCA takes no firmware from PM, and needs no agent. */
     int node, port;
 };
+
+static const char **text_argument(struct arguments *arguments, const char *name)
+{
+    if (!strcmp(name, "-config") || !strcmp(name, "-trunk:0"))
+        return &arguments->config;
+    if (!strcmp(name, "-firmware") || !strcmp(name, "-agent"))
+        return &arguments->unused;
+    return strcmp(name, "-adapter") ? nullptr : &arguments->adapter;
+}
 
 static int read_arguments(int argc, char **argv, struct arguments *arguments)
 {
     *arguments = (struct arguments){DEFAULT_CONFIG, .node = -1};
     for (int i = 0; i < argc; i += 2) {
         const char *name = argv[i], *value = i + 1 < argc ? argv[i + 1] : nullptr;
-        const char **text = !strcmp(name, "-config")    ? &arguments->config
-                            : !strcmp(name, "-adapter") ? &arguments->adapter
-                                                        : nullptr;
+        const char **text = text_argument(arguments, name);
         int *number = !strcmp(name, "-node")   ? &arguments->node
                       : !strcmp(name, "-port") ? &arguments->port
                                                : nullptr;
 
+        if (!text && !strncmp(name, "-trunk:", strlen("-trunk:")))
+            return fail(EINVAL,
+                        "%s: an InfiniBand device has one link, -trunk:0; open a device for each port", name);
         if (!text && !number)
-            return fail(EINVAL, "'%s' is none of -config, -node, -adapter and -port", name);
+            return fail(EINVAL,
+                        "'%s' is none of -config, -node, -adapter, -port, -firmware, -agent and -trunk:0",
+                        name);
         if (!value)
             return fail(EINVAL, "%s needs a value", name);
         if (text)

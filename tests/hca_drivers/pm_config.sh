@@ -41,6 +41,8 @@ check 2 'pm.conf:2: node1 has the address 0001, as has node0 on line 1' '0 node0
 check 2 'pm.conf:2: fe80::1 is another kind of address' '0 node0 0001\n1 node1 fe80::1'
 check 2 'pm.conf:1: mlx5_0 port 1 is InfiniBand, which needs a DLID' '0 node0 127.0.0.1'
 check 2 'leads to a switch' 'existsm 0\n0 node0 0001\n1 node1 0002'
+check 0 'node 0 of 1' '0 node0 0001' -firmware lanai.mcp -agent udp -config absent.conf -trunk:0 pm.conf
+check 2 'trunk:1: an InfiniBand device has one link' '0 node0 0001' -trunk:1 pm.conf
 check 2 'no such adapter' '0 node0 0001' -adapter mlx5_7
 options=(--topology pair)
 check 2 'a subnet manager runs on this cable' 'existsm 0\n0 node0 0011\n1 node1 0012'

@@ -9,7 +9,7 @@
 #define COUNT(array) (sizeof(array) / sizeof(*(array)))
 
 enum {
-    DEVICE_OPTIONS = 4,
+    DEVICE_OPTIONS = 7,
     MAX_REMOTE_BYTES = 1 << 30
 };
 
@@ -67,7 +67,8 @@ static long read_number(const char *option, const char *text, long min)
 /* Returns whether `option` is one that takes a value. */
 static bool read_valued_option(struct arguments *arguments, char *option, char *value)
 {
-    static const char *const device_options[DEVICE_OPTIONS] = {"-config", "-node", "-adapter", "-port"};
+    static const char *const device_options[DEVICE_OPTIONS] = {"-config",   "-node",  "-adapter", "-port",
+                                                               "-firmware", "-agent", "-trunk:"};
     const struct {
         const char *option;
         long *value, min;
@@ -85,7 +86,8 @@ static bool read_valued_option(struct arguments *arguments, char *option, char *
         }
     }
     for (size_t i = 0; i < COUNT(device_options); i++) {
-        if (strcmp(option, device_options[i]) != 0)
+        /* A colon is followed by a number. */
+        if (strncmp(option, device_options[i], strcspn(option, ":") + 1) != 0)
             continue;
         if (!value || arguments->device_count == COUNT(arguments->device))
             die(EXIT_BAD_INPUT, "%s takes one value", option);

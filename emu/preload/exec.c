@@ -25,6 +25,15 @@ struct launch {
     const posix_spawnattr_t *attributes;
 };
 
+static bool is_leaving;
+
+EXPORT void leave_host(void) __asm__(LEAVE_HOST_SYMBOL);
+
+void leave_host(void)
+{
+    is_leaving = true;
+}
+
 static const char *value_of(const char *entry, const char *prefix)
 {
     return strncmp(entry, prefix, strlen(prefix)) == 0 ? entry + strlen(prefix) : nullptr;
@@ -51,7 +60,7 @@ static int launch_on_host(const struct launch *launch, char *const *environment)
 {
     const struct attachment *self = attachment();
 
-    if (!self || !launch->file)
+    if (!self || !launch->file || is_leaving)
         return launch->start(launch, environment);
     program_check(self->folder, launch->file, launch->search_path);
 
@@ -62,8 +71,10 @@ static int launch_on_host(const struct launch *launch, char *const *environment)
     size_t given = count_words(environment), count = 0;
     char *completed[given + 4];
 
+    /* Launchers such as Hydra hand their own host's whole environment to processes on the others. */
     for (size_t i = 0; i < given; i++)
-        if (has_preload || !value_of(environment[i], PRELOAD_SETTING))
+        if ((has_preload || !value_of(environment[i], PRELOAD_SETTING)) &&
+            !value_of(environment[i], ENV_RUN "=") && !value_of(environment[i], ENV_HOST "="))
             completed[count++] = environment[i];
     snprintf(preload, sizeof(preload), PRELOAD_SETTING "%s/" RUN_PRELOAD "%s%s", self->folder,
              others ? ":" : "", others ? others : "");
@@ -71,10 +82,8 @@ static int launch_on_host(const struct launch *launch, char *const *environment)
     snprintf(host, sizeof(host), ENV_HOST "=%u", self->host);
     if (!has_preload)
         completed[count++] = preload;
-    if (!find_value(environment, ENV_RUN "="))
-        completed[count++] = run;
-    if (!find_value(environment, ENV_HOST "="))
-        completed[count++] = host;
+    completed[count++] = run;
+    completed[count++] = host;
     completed[count] = nullptr;
     return launch->start(launch, completed);
 }
@@ -170,9 +179,12 @@ SPAWN(posix_spawnp, true)
 
 static int add_to_own_environment(const struct launch *launch, char *const *environment)
 {
-    for (; *environment; environment++)
-        if (!find_value(environ, *environment))
+    for (; *environment; environment++) {
+        const char *rest = find_value(environ, *environment);
+
+        if (!rest || *rest)
             putenv(strdup(*environment));
+    }
     return 0;
 }
 

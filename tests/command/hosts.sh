@@ -17,6 +17,12 @@ libc.clearenv()
 libc.pclose(ctypes.c_void_p(libc.popen(b"hostname", b"w")))'
 expect_equal "$(xargs <out)" 'node2 node2'
 
+# A launcher may give a process the environment of another host, as MPICH's does.
+run fauxband run --topology star:11 -- @node10 bash -c 'export -p >saved
+    fauxband on node1 bash -c ". ./saved; hostname"; fauxband on node1 python3 -c "import os
+os.environ.update(FAUXBAND_HOST=\"$FAUXBAND_HOST\"); os.system(\"hostname\")"'
+expect_equal "$(xargs <out)" 'node1 node1'
+
 boot_id=/proc/sys/kernel/random/boot_id
 run fauxband run -- sh -c "cat $boot_id $boot_id; fauxband on node1 cat $boot_id"
 expect_equal "$(cat out $boot_id | uniq | grep -cE '^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$')" 3

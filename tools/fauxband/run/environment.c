@@ -6,6 +6,7 @@
 #include "fabric/base/input_error.h"
 #include "tools/fauxband/command.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <string.h>
 #include <unistd.h>
@@ -154,6 +155,10 @@ void guest_exec(const char *folder, char **argv, char **environment, bool in_run
     /* Inside a run the summary names such a program. */
     if (obstacle && !in_run)
         say("%s sees the real machine and not its host: the program %s", argv[0], obstacle);
+    /* We may be a guest ourselves. */
+    void (*leave_host)(void) = dlsym(RTLD_DEFAULT, LEAVE_HOST_SYMBOL);
+    if (leave_host)
+        leave_host();
     execvp(argv[0], argv);
 
     bool missing = errno == ENOENT || errno == ENOTDIR;

@@ -13,16 +13,23 @@
 
 #define DEFAULTS_FILE "environment"
 
+/*
+ * UCX's strong fence reads through a key that only its mlx5 driver makes, and fails on any other adapter.
+ * Versions that lack the setting would warn of it as a variable, and all would warn of UCX_CONFIG_DIR.
+ */
+#define UCX_SETTINGS "UCX_FENCE_MODE=weak\nUCX_WARN_UNUSED_ENV_VARS=n\n"
+
 static void add_open_mpi_settings(GString *lines)
 {
-    static const char *const settings[][2] = {
+    /* A name, its value, and the variable that Open MPI 5 reads in its place. */
+    static const char *const settings[][3] = {
         {"btl_tcp_if_include", "ib0"},
         /* Debian's configuration rules UCX out. Empty values leave the choice to Open MPI, which prefers it.
          */
         {"pml", ""},
         {"osc", ""},
         /* Each host believes that it has all the machine's processors to itself. */
-        {"hwloc_base_binding_policy", "none"},
+        {"hwloc_base_binding_policy", "none", "PRTE_MCA_hwloc_default_binding_policy"},
         {"mpi_yield_when_idle", "1"},
     };
     g_autofree char *path = g_build_filename(g_get_home_dir(), ".openmpi", "mca-params.conf", nullptr);
@@ -33,18 +40,24 @@ static void add_open_mpi_settings(GString *lines)
     for (size_t i = 0; i < G_N_ELEMENTS(settings); i++) {
         g_autofree char *assignment = g_strdup_printf("^[ \\t]*%s[ \\t]*=", settings[i][0]);
 
-        if (!users || !g_regex_match_simple(assignment, users, G_REGEX_MULTILINE | G_REGEX_RAW, 0))
-            g_string_append_printf(lines, "OMPI_MCA_%s=%s\n", settings[i][0], settings[i][1]);
+        if (users && g_regex_match_simple(assignment, users, G_REGEX_MULTILINE | G_REGEX_RAW, 0))
+            continue;
+        g_string_append_printf(lines, "OMPI_MCA_%s=%s\n", settings[i][0], settings[i][1]);
+        if (settings[i][2])
+            g_string_append_printf(lines, "%s=%s\n", settings[i][2], settings[i][1]);
     }
 }
 
 /* Settings that stock middleware needs to accept our hosts. The user's own win. docs/hosts.md lists them. */
 static GString *default_settings(const char *folder)
 {
+    static const char *const ssh_settings[] = {"OMPI_MCA_plm_rsh_agent", "PRTE_MCA_plm_ssh_agent",
+                                               "HYDRA_LAUNCHER_EXEC"};
     GString *lines = g_string_new(nullptr);
 
-    g_string_append_printf(lines, "OMPI_MCA_plm_rsh_agent=%s/bin/" SSH_ALIAS "\n", folder);
-    g_string_append_printf(lines, "HYDRA_LAUNCHER_EXEC=%s/bin/" SSH_ALIAS "\n", folder);
+    for (size_t i = 0; i < G_N_ELEMENTS(ssh_settings); i++)
+        g_string_append_printf(lines, "%s=%s/bin/" SSH_ALIAS "\n", ssh_settings[i], folder);
+    g_string_append_printf(lines, "UCX_CONFIG_DIR=%s\n", folder);
     g_string_append_printf(lines, "OSM_CACHE_DIR=%s/opensm\nOSM_TMP_DIR=%s/opensm\n", folder, folder);
     add_open_mpi_settings(lines);
     return lines;
@@ -68,18 +81,25 @@ bool link_library(const char *folder, const char *program, const char *name, GEr
     return add_link(folder, name, target, error);
 }
 
+static bool add_file(const char *folder, const char *name, const char *text, GError **error)
+{
+    g_autofree char *path = g_build_filename(folder, name, nullptr);
+
+    return g_file_set_contents_full(path, text, -1, G_FILE_SET_CONTENTS_NONE, 0600, error);
+}
+
 bool environment_prepare(const char *folder, GError **error)
 {
     g_autofree char *program = g_file_read_link("/proc/self/exe", error);
     g_autofree char *bin = g_build_filename(folder, "bin", nullptr);
-    g_autofree char *defaults_path = g_build_filename(folder, DEFAULTS_FILE, nullptr);
     g_autoptr(GString) defaults = default_settings(folder);
 
     g_mkdir_with_parents(bin, 0700);
     return program && link_library(folder, program, RUN_PRELOAD, error) &&
            link_library(folder, program, RUN_CORE, error) && add_link(bin, "fauxband", program, error) &&
            add_link(bin, SSH_ALIAS, program, error) &&
-           g_file_set_contents_full(defaults_path, defaults->str, -1, G_FILE_SET_CONTENTS_NONE, 0600, error);
+           add_file(folder, DEFAULTS_FILE, defaults->str, error) &&
+           add_file(folder, "ucx.conf", UCX_SETTINGS, error);
 }
 
 static char **read_lines(const char *folder, const char *name)

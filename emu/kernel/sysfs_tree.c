@@ -9,12 +9,16 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/pci_regs.h>
 #include <rdma/ib_user_mad.h>
 #include <rdma/ib_user_verbs.h>
 #include <rdma/rdma_user_cm.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#define PCI_VENDOR 0x15b3
+#define PCI_DEVICE 0x1017
+#define PCI_CLASS 0x0207
 #define PCI_DRIVER "sys/bus/pci/drivers/mlx5_core"
 #define RDMA_CM_FOLDER "sys/devices/virtual/misc/rdma_cm"
 
@@ -218,14 +222,35 @@ void tree_publish_adapter(struct tree *tree, unsigned adapter)
     }
 }
 
+/* As much of the configuration space as Linux shows to a user who is not root. */
+static void add_pci_header(struct tree *tree, const char *pci)
+{
+    const uint16_t header[PCI_STD_HEADER_SIZEOF / 2] = {
+        [PCI_VENDOR_ID / 2] = htole16(PCI_VENDOR),
+        [PCI_DEVICE_ID / 2] = htole16(PCI_DEVICE),
+        [PCI_COMMAND / 2] = htole16(PCI_COMMAND_MEMORY | PCI_COMMAND_MASTER),
+        [PCI_CLASS_DEVICE / 2] = htole16(PCI_CLASS),
+        [PCI_SUBSYSTEM_VENDOR_ID / 2] = htole16(PCI_VENDOR),
+    };
+    g_autofree char *path = g_build_filename(pci, "config", nullptr);
+    int fd = create(tree, path, 0400);
+
+    if (fd >= 0) {
+        check(tree, write(fd, header, sizeof(header)) == sizeof(header));
+        close(fd);
+    }
+}
+
 static void add_pci_device(struct tree *tree, const char *pci)
 {
     static const char *const fixed[][2] = {
-        {"vendor", "0x15b3"},
-        {"device", "0x1017"},
-        {"subsystem_vendor", "0x15b3"},
+        {"vendor", G_STRINGIFY(PCI_VENDOR)},
+        {"device", G_STRINGIFY(PCI_DEVICE)},
+        {"subsystem_vendor", G_STRINGIFY(PCI_VENDOR)},
         {"subsystem_device", "0x0000"},
-        {"class", "0x020700"},
+        {"class", G_STRINGIFY(PCI_CLASS) "00"},
+        {"irq", "0"},
+        {"resource", "0x0000000000000000 0x0000000000000000 0x0000000000000000"},
         {"revision", "0x00"},
         {"numa_node", "-1"},
         {"current_link_speed", "8.0 GT/s PCIe"},
@@ -247,6 +272,7 @@ static void add_pci_device(struct tree *tree, const char *pci)
     add_text(tree, pci, "local_cpulist", "0-%u", cpus - 1);
     add_text(tree, pci, "uevent", "DRIVER=mlx5_core\nPCI_CLASS=20700\nPCI_ID=15B3:1017\nPCI_SLOT_NAME=%s",
              strrchr(pci, '/') + 1);
+    add_pci_header(tree, pci);
     add_link(tree, pci, "driver", PCI_DRIVER);
     add_link(tree, pci, "subsystem", "sys/bus/pci");
 }
@@ -371,15 +397,15 @@ static void add_identity(struct tree *tree)
     close(create(tree, "var/log/opensm.log", 0600));
 }
 
-/* So that a listing of /sys/class has ours beside the machine's. */
-static void link_other_classes(struct tree *tree)
+/* So that a listing of `folder` has the machine's entries, beside those of ours that start with `prefix`. */
+static void link_machine_entries(struct tree *tree, const char *folder, const char *prefix)
 {
-    g_autoptr(GDir) classes = g_dir_open("/sys/class", 0, nullptr);
+    g_autoptr(GDir) entries = g_dir_open(folder, 0, nullptr);
 
-    for (const char *name; classes && (name = g_dir_read_name(classes));) {
-        g_autofree char *real = g_strconcat("/sys/class/", name, nullptr);
+    for (const char *name; entries && (name = g_dir_read_name(entries));) {
+        g_autofree char *real = g_build_filename(folder, name, nullptr);
 
-        if (!g_str_has_prefix(name, "infiniband"))
+        if (!g_str_has_prefix(name, prefix))
             check(tree, symlinkat(real, tree->root, real + 1) == 0 || errno == EEXIST);
     }
 }
@@ -397,6 +423,7 @@ void tree_build(struct tree *tree)
         add_text(tree, modules[i], "initstate", "live");
     add_link(tree, PCI_DRIVER, "module", "sys/module/mlx5_core");
     make_parents(tree, "sys/class/infiniband/");
+    make_parents(tree, "sys/bus/pci/devices/");
     add_text(tree, "sys/class/infiniband_verbs", "abi_version", "%d", IB_USER_VERBS_ABI_VERSION);
     add_text(tree, "sys/class/infiniband_mad", "abi_version", "%d", IB_USER_MAD_ABI_VERSION);
     add_text(tree, RDMA_CM_FOLDER, "abi_version", "%d", RDMA_USER_CM_ABI_VERSION);
@@ -405,5 +432,6 @@ void tree_build(struct tree *tree)
     publish_device(tree, RDMA_CM_FOLDER, rdma_cm, true);
     for (unsigned adapter = 0; adapter < tree->emu->topology->hosts[tree->host].adapter_count; adapter++)
         add_adapter(tree, adapter);
-    link_other_classes(tree);
+    link_machine_entries(tree, "/sys/class", "infiniband");
+    link_machine_entries(tree, "/sys/bus/pci/devices", PCI_DOMAIN ":");
 }

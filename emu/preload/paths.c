@@ -69,6 +69,13 @@ static bool tidy(const char *path, char *to, const char *end)
     return !*path;
 }
 
+static bool is_folder(const char *path, const char *folder)
+{
+    size_t bytes = strlen(folder);
+
+    return strncmp(path, folder, bytes) == 0 && !path[bytes + (path[bytes] == '/')];
+}
+
 static bool have_tree(void)
 {
     static atomic_bool built;
@@ -91,8 +98,9 @@ static const char *redirect_path(const char *path, struct path_buffer *buffer, b
     char *tidied = stpcpy(buffer->text, attachment()->tree);
     if (!tidy(path, tidied, buffer->text + sizeof(buffer->text)))
         return path;
+    /* The tree has links to the machine's entries of these. In /sys/class they stand for folders. */
     bool partly_ours =
-        for_entries && (strcmp(tidied, "/sys/class") == 0 || strcmp(tidied, "/sys/class/") == 0);
+        is_folder(tidied, "/sys/bus/pci/devices") || (for_entries && is_folder(tidied, "/sys/class"));
     return (partly_ours || is_ours(tidied)) && have_tree() ? buffer->text : path;
 }
 

@@ -43,6 +43,12 @@ sees 'python3 -c "import pathlib; print(*[p.read_text() for p in sorted(pathlib.
     '0x0 0x2 0x3'
 sees '(echo x >node_desc || echo x >/sys/class/infiniband/mlx5_0/new || echo refused) 2>/dev/null' refused
 
+# hwloc and lspci list the bus, where the adapters stand beside the machine's devices, and read their headers.
+sees 'find /sys/bus/pci/devices -mindepth 1 -printf "%f\n" | sort' \
+    "$({ ls /sys/bus/pci/devices 2>/dev/null || true; printf 'fb00:0%s:00.0\n' 1 2; } | sort | xargs)"
+sees 'cat device/{vendor,device,class}; od -An -tx1 -N 12 device/config' \
+    '0x15b3 0x1017 0x020700 b3 15 17 10 06 00 00 00 00 00 07 02'
+
 # Many readers at once never see a file half made.
 sees 'for i in 1 2 3 4; do cat ports/2/pkeys/* | wc -l & done; wait' '128 128 128 128'
 

@@ -17,8 +17,8 @@ enum {
 
 /* Only these are recorded, since others may hold secrets. */
 static const char *const variable_prefixes[] = {
-    "LD_",  "GLIBC_",    "MALLOC_",   "LANG", "LC_",    "TZ",   "RDMAV_", "IBV_",
-    "UCX_", "OMPI_MCA_", "PMIX_MCA_", "FI_",  "HWLOC_", "OMP_", "GM_",    "MX_"};
+    "LD_",       "GLIBC_",    "MALLOC_",   "LANG",       "LC_", "TZ",     "RDMAV_", "IBV_", "UCX_",
+    "OMPI_MCA_", "PMIX_MCA_", "PRTE_MCA_", "MPIR_CVAR_", "FI_", "HWLOC_", "OMP_",   "GM_",  "MX_"};
 
 static void add_fact(json_t *object, const char *name, const char *value)
 {

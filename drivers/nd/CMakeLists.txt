@@ -14,6 +14,8 @@ foreach(suffix "" -hw)
   target_link_libraries(ndsupport${suffix} PUBLIC ndwin32 PRIVATE nd_catalogue${suffix} nd_common)
 endforeach()
 
+# As in any COM server, one method stands in the tables of many interfaces, whose `this` differ only in type.
+add_compile_options($<$<C_COMPILER_ID:Clang>:-fno-sanitize=function>)
 sources_in(provider_sources provider)
 add_library(ndprov-mx MODULE ${provider_sources})
 target_compile_definitions(ndprov-mx PRIVATE NDPROV_DEBUG=0)

@@ -7,3 +7,5 @@ foreach(library myriexpress myriexpress_static myriexpress-hw myriexpress-hw_sta
   target_include_directories(${library} INTERFACE include)
 endforeach()
 add_public_headers()
+# A message for the unexpected handler takes and drops the lock twice more.
+target_compile_options(myriexpress_code PRIVATE -fno-plt)

@@ -229,6 +229,19 @@ static void a_window_gives_only_what_was_bound(void **state)
     release(&window);
 }
 
+static void a_posted_receive_loses_its_memory_with_its_region(void **state)
+{
+    pair_connect(0);
+    post_receive(&passive, 8);
+    passive.buffer[0] = 1;
+    active.buffer[0] = 2;
+    OK(finish(&passive, CALL(passive.region, Deregister, &passive.overlapped)));
+    post_send(&active, 8, 0);
+    next_result(&passive, ND_ACCESS_VIOLATION, Nd2RequestTypeReceive);
+    next_result(&active, ND_REMOTE_ERROR, Nd2RequestTypeSend);
+    assert_int_equal(passive.buffer[0], 1);
+}
+
 static void registration_checks_its_buffer(void **state)
 {
     OK(CALL(active.region, Deregister, &active.overlapped));
@@ -248,6 +261,7 @@ int run_transfer_cases(void)
         CASE(immediate_errors_leave_the_queue_pair_usable),
         CASE(a_missing_or_short_receive_breaks_the_connection),
         CASE(bad_memory_breaks_the_connection),
+        CASE(a_posted_receive_loses_its_memory_with_its_region),
         CASE(a_window_gives_only_what_was_bound),
         CASE(registration_checks_its_buffer),
     };

@@ -73,6 +73,9 @@ struct creation {
 /* A small message passes through a dozen of the provider's files, which this makes into one function. */
 #define MESSAGE_PATH [[gnu::flatten]]
 
+/* What a small send does not need, which would only scatter that function. */
+#define RARE [[gnu::noinline]]
+
 struct sge {
     void *address;
     size_t bytes;

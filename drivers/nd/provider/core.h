@@ -80,6 +80,7 @@ struct request {
     uint32_t remote_token;
     uint16_t number;
     bool bulk;
+    uint64_t checked_at; /* For a receive: the engine's `revocations` when its memory was found good, or 0. */
     uint32_t sge_count;
     struct sge sges[]; /* Then room for inline data. */
 };
@@ -200,6 +201,7 @@ struct engine {
     uint64_t nic_id;
     uint32_t board, endpoint_id, endpoint_count;
     struct table links, grants;
+    uint64_t revocations; /* Of grants. It starts at 1. */
     LIST_HEAD(, listener) listeners;
     bool remote_access; /* A peer has written or read since the engine's thread last stood by. */
 };
@@ -257,7 +259,7 @@ void receive_bulk(struct transfer *transfer, struct envelope envelope, mx_segmen
 
 void ack_owe(struct qp *qp);
 void ack_forget(struct qp *qp);
-void acks_flush(void);
+RARE void acks_flush(void);
 
 /* Without the mutex. */
 bool acks_are_owed(void);
@@ -289,7 +291,7 @@ HRESULT pending_add(struct object *object, OVERLAPPED *overlapped, enum wait_tag
 [[gnu::noinline]] void pending_complete(struct object *object, struct pending *pending, HRESULT status);
 
 /* Returns whether there were any. */
-bool pending_complete_all(struct object *object, enum wait_tag tag, HRESULT status);
+RARE bool pending_complete_all(struct object *object, enum wait_tag tag, HRESULT status);
 
 /* For a request that is over at once. */
 HRESULT overlapped_succeed(const struct object *object, OVERLAPPED *overlapped);
@@ -299,13 +301,13 @@ HRESULT overlapped_succeed(const struct object *object, OVERLAPPED *overlapped);
 /* The region that holds this memory of ours, if the token allows that access; else nullptr. */
 struct region *memory_check_remote(const struct qp *qp, uint32_t token, uint64_t address, uint32_t bytes,
                                    unsigned access);
-bool memory_check_local(const struct qp *qp, const struct request *request, unsigned access);
-HRESULT window_check_bind(const struct qp *qp, const struct post *post);
-HRESULT window_bind(struct qp *qp, const struct post *post);
+bool memory_check_local(const struct qp *qp, const struct sge *sges, size_t count, unsigned access);
+RARE HRESULT window_check_bind(const struct qp *qp, const struct post *post);
+RARE HRESULT window_bind(struct qp *qp, const struct post *post);
 
 /* nullptr unless that token is a window's, and the window serves this queue pair. */
 struct window *window_find(const struct qp *qp, uint32_t token);
-void window_unbind(struct window *window);
+RARE void window_unbind(struct window *window);
 void regions_destroy_owned(struct adapter *adapter);
 
 /* cq.c */
@@ -318,15 +320,17 @@ void cq_forget_queue(struct cq *cq, const uint32_t *slots_used);
 
 void queue_init(struct queue *queue, uint32_t depth, uint32_t max_sges, uint32_t max_inline);
 void queue_destroy(struct queue *queue);
-HRESULT queue_post(struct queue *queue, const struct post *post, struct request **posted);
 
-/* Fills in the segments for these bytes of a request, and returns how many there are. */
-unsigned request_slice(const struct request *request, uint32_t offset, uint32_t bytes,
-                       mx_segment_t *segments);
-void request_store(const struct request *request, uint32_t offset, const void *data, uint32_t bytes);
+/* Checks a post, and makes sure that queue_add() can take it. */
+HRESULT queue_admit(struct queue *queue, const struct post *post, uint32_t *length);
+struct request *queue_add(struct queue *queue, const struct post *post, uint32_t length);
+
+/* Fills in the segments for these bytes of a list, and returns how many there are. */
+unsigned sges_slice(const struct sge *sges, uint32_t offset, uint32_t bytes, mx_segment_t *segments);
+void sges_store(const struct sge *sges, uint32_t offset, const void *data, uint32_t bytes);
 
 /* nullptr if none is posted. */
-struct request *srq_take(struct srq *srq);
+RARE struct request *srq_take(struct srq *srq);
 
 /* qp.c */
 
@@ -341,17 +345,21 @@ void qp_settle(struct qp *qp);
 
 /* initiator.c */
 
-void initiator_issue(struct qp *qp);
+/* Adds an admitted post to the queue of a connected pair. */
+struct request *initiator_post(struct qp *qp, const struct post *post, uint32_t length);
+RARE void initiator_issue(struct qp *qp);
 void initiator_take_ack(struct qp *qp, uint16_t ack);
-void initiator_take_read_data(struct qp *qp, uint16_t number, const void *data, uint32_t bytes);
+RARE void initiator_take_read_data(struct qp *qp, uint16_t number, const void *data, uint32_t bytes);
 
 /* Returns whether it has posted a receive for it, as does target_take_bulk(). */
-bool initiator_take_read_bulk(struct qp *qp, struct envelope envelope, uint32_t bytes);
+RARE bool initiator_take_read_bulk(struct qp *qp, struct envelope envelope, uint32_t bytes);
 
 /* target.c */
 
+/* Whether its memory may be written. The answer is kept until a grant is revoked. */
+bool target_check_receive(const struct qp *qp, struct request *receive);
 void target_take(struct qp *qp, struct envelope envelope, const void *data, uint32_t bytes);
-bool target_take_bulk(struct qp *qp, struct envelope envelope, uint32_t bytes);
+RARE bool target_take_bulk(struct qp *qp, struct envelope envelope, uint32_t bytes);
 
 /* link.c */
 
@@ -377,7 +385,7 @@ void link_lost(struct link *link, mx_status_code_t code);
 void link_establish(struct link *link);
 [[gnu::cold, gnu::noinline]] void link_take_control(mx_endpoint_addr_t source, struct envelope envelope,
                                                     const void *data, uint32_t bytes);
-void link_take_ping(mx_endpoint_addr_t source, struct envelope envelope);
+RARE void link_take_ping(mx_endpoint_addr_t source, struct envelope envelope);
 void links_tick(void);
 
 /* survey.c */

@@ -13,7 +13,7 @@ bool acks_are_owed(void)
     return atomic_load_explicit(&any_owed, memory_order_relaxed);
 }
 
-static void send_ack(struct qp *qp)
+RARE static void send_ack(struct qp *qp)
 {
     send_message(qp->link, (struct envelope){MESSAGE_ACK}, nullptr, 0);
 }
@@ -43,13 +43,11 @@ void acks_flush(void)
         send_ack(LIST_FIRST(&owing));
 }
 
-static uint64_t address_envelope(struct link *link, struct envelope envelope)
+static uint64_t address_envelope(const struct link *link, struct envelope envelope)
 {
     envelope.link = link->remote_id;
-    if (link->qp) {
+    if (link->qp)
         envelope.ack = link->qp->operations_done;
-        ack_forget(link->qp);
-    }
     return envelope_pack(envelope);
 }
 
@@ -58,6 +56,8 @@ void send_message(struct link *link, struct envelope envelope, mx_segment_t *seg
 {
     mx_isend(engine.endpoint, segments, count, link->address, address_envelope(link, envelope), nullptr,
              nullptr);
+    if (link->qp)
+        ack_forget(link->qp);
 }
 
 static void begin_transfer(struct transfer *transfer)
@@ -74,6 +74,7 @@ void send_bulk(struct transfer *transfer, struct envelope envelope, mx_segment_t
     uint64_t match = address_envelope(link, envelope);
     mx_request_t request;
 
+    ack_forget(transfer->qp);
     begin_transfer(transfer);
     /* If MX is out of windows, an empty message takes its place, and the peer breaks the connection. */
     if (mx_issend(engine.endpoint, segments, count, link->address, match, transfer, &request))

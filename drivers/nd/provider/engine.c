@@ -20,6 +20,8 @@ enum {
     MOST_PATIENCE_MESSAGES = 32768,
     SHORT_STANDBY_ROUNDS = 2,
     STANDBY_US = 1000,
+    LONG_STANDBY_ROUNDS = 16,
+    LONG_STANDBY_US = 4000,
     LONGEST_TICK_MS = 500,
     /*
      * An acknowledgement wakes the peer's thread. So once a program that spins on its memory has answered
@@ -37,7 +39,7 @@ enum leader {
     LEADER_WAITER,
 };
 
-struct engine engine = {.mutex = PTHREAD_MUTEX_INITIALIZER};
+struct engine engine = {.mutex = PTHREAD_MUTEX_INITIALIZER, .revocations = 1};
 
 static pthread_mutex_t life_mutex = PTHREAD_MUTEX_INITIALIZER;
 static unsigned holders;
@@ -69,7 +71,7 @@ uint64_t now_ms(void)
 }
 
 /* mx_wakeup() is lost on a thread that has not yet entered its wait. A finished request stays to be found. */
-static void kick_leader(void)
+RARE static void kick_leader(void)
 {
     mx_request_t request;
 
@@ -116,7 +118,7 @@ static void tick_if_due(void)
     links_tick();
 }
 
-static void stand_by(void)
+RARE static void stand_by(void)
 {
     standing_by = true;
     if (leader == LEADER_THREAD)
@@ -145,7 +147,7 @@ void engine_note_post(void)
         kick_leader();
 }
 
-static void acknowledge_unpolled(void)
+RARE static void acknowledge_unpolled(void)
 {
     if (!acks_are_owed())
         return;
@@ -293,7 +295,8 @@ static uint64_t watch_program(void)
 
     for (unsigned seen = polls - 1; seen != polls && !stopping; rounds++) {
         seen = polls;
-        usleep(STANDBY_US);
+        /* Each look costs a poller its processor for a moment. */
+        usleep(rounds < LONG_STANDBY_ROUNDS ? STANDBY_US : LONG_STANDBY_US);
         if (is_tick_due()) {
             enter();
             tick_if_due();

@@ -23,6 +23,7 @@ static HRESULT grant_issue(struct grant *grant, struct grant terms)
 
 static void grant_revoke(struct grant *grant)
 {
+    engine.revocations++;
     table_remove(&engine.grants, grant->token);
     *grant = (struct grant){};
 }
@@ -56,9 +57,9 @@ static const struct grant *region_covering(const struct qp *qp, uint32_t token, 
     return grant && !grant->qp ? grant : nullptr;
 }
 
-bool memory_check_local(const struct qp *qp, const struct request *request, unsigned access)
+bool memory_check_local(const struct qp *qp, const struct sge *sges, size_t count, unsigned access)
 {
-    for (const struct sge *sge = request->sges; sge < request->sges + request->sge_count; sge++)
+    for (const struct sge *sge = sges; count--; sge++)
         if (sge->bytes && !sge->is_inline &&
             !region_covering(qp, sge->token, sge->address, sge->bytes, access))
             return false;

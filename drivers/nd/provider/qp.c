@@ -24,7 +24,7 @@ void qp_complete(struct qp *qp, struct request *request, bool solicited)
     TAILQ_INSERT_HEAD(&queue->spare, request, link);
 }
 
-static void cancel_receives(struct qp *qp)
+RARE static void cancel_receives(struct qp *qp)
 {
     if (qp->inbound.transfer.active)
         return;
@@ -144,13 +144,17 @@ struct read_limits qp_v1_reads(const struct qp *qp)
 
 static HRESULT post_receive(struct qp *qp, const struct post *post)
 {
-    struct request *request;
-    HRESULT status = qp->srq ? ND_INVALID_DEVICE_REQUEST : queue_post(&qp->receives, post, &request);
+    uint32_t length;
+    HRESULT status = qp->srq ? ND_INVALID_DEVICE_REQUEST : queue_admit(&qp->receives, post, &length);
 
     LOG(RECV, "queue pair %p: receive %p posted, status %#x", (void *)qp, post->context, status);
-    if (!status && is_flushed(qp))
+    if (status)
+        return status;
+    /* Nobody waits for this now, as somebody will when the message is here. */
+    target_check_receive(qp, queue_add(&qp->receives, post, length));
+    if (is_flushed(qp))
         qp_settle(qp);
-    return status;
+    return ND_SUCCESS;
 }
 
 /* A window changes at once, because the caller needs its token. Only the result waits for its turn. */
@@ -166,22 +170,23 @@ static HRESULT change_window(struct qp *qp, const struct post *post)
 
 static HRESULT post_initiator(struct qp *qp, const struct post *post)
 {
-    struct request *request;
+    uint32_t length;
 
     if (qp->state == QP_IDLE || qp->state == QP_CONNECTING || qp->state == QP_CLOSED)
         return ND_CONNECTION_INVALID;
     HRESULT status = post->type == Nd2RequestTypeBind ? window_check_bind(qp, post) : ND_SUCCESS;
 
-    if (status || (status = queue_post(&qp->sends, post, &request)))
+    if (status || (status = queue_admit(&qp->sends, post, &length)))
         return status;
     if (qp->state != QP_CONNECTED) {
+        queue_add(&qp->sends, post, length);
         qp_flush(qp, QP_BROKEN, ND_SUCCESS);
         return ND_SUCCESS;
     }
+    struct request *request = initiator_post(qp, post, length);
+
     if (post->window)
         request->status = change_window(qp, post);
-    if (!qp->next_to_issue)
-        qp->next_to_issue = request;
     qp_settle(qp);
     engine_note_post();
     return ND_SUCCESS;

@@ -39,19 +39,26 @@ static HRESULT measure(const struct queue *queue, const struct post *post, uint3
                                             : ND_SUCCESS;
 }
 
-HRESULT queue_post(struct queue *queue, const struct post *post, struct request **posted)
+HRESULT queue_admit(struct queue *queue, const struct post *post, uint32_t *length)
+{
+    HRESULT status = measure(queue, post, length);
+
+    if (status || !TAILQ_EMPTY(&queue->spare))
+        return status;
+    struct request *request =
+        malloc(sizeof *request + queue->max_sges * sizeof *request->sges + queue->max_inline);
+
+    if (!request)
+        return ND_NO_MEMORY;
+    TAILQ_INSERT_HEAD(&queue->spare, request, link);
+    return ND_SUCCESS;
+}
+
+struct request *queue_add(struct queue *queue, const struct post *post, uint32_t length)
 {
     struct request *request = TAILQ_FIRST(&queue->spare);
-    uint32_t length;
-    HRESULT status = measure(queue, post, &length);
 
-    if (status)
-        return status;
-    if (request)
-        TAILQ_REMOVE(&queue->spare, request, link);
-    else if (!(request =
-                   malloc(sizeof *request + queue->max_sges * sizeof *request->sges + queue->max_inline)))
-        return ND_NO_MEMORY;
+    TAILQ_REMOVE(&queue->spare, request, link);
     *request = (struct request){.type = post->type,
                                 .status = ND_PENDING,
                                 .context = post->context,
@@ -73,15 +80,14 @@ HRESULT queue_post(struct queue *queue, const struct post *post, struct request 
     }
     TAILQ_INSERT_TAIL(&queue->posted, request, link);
     queue->used++;
-    *posted = request;
-    return ND_SUCCESS;
+    return request;
 }
 
-unsigned request_slice(const struct request *request, uint32_t offset, uint32_t bytes, mx_segment_t *segments)
+unsigned sges_slice(const struct sge *sges, uint32_t offset, uint32_t bytes, mx_segment_t *segments)
 {
     unsigned count = 0;
 
-    for (const struct sge *sge = request->sges; bytes; sge++) {
+    for (const struct sge *sge = sges; bytes; sge++) {
         if (offset >= sge->bytes) {
             offset -= sge->bytes;
             continue;
@@ -93,10 +99,14 @@ unsigned request_slice(const struct request *request, uint32_t offset, uint32_t 
     return count;
 }
 
-void request_store(const struct request *request, uint32_t offset, const void *data, uint32_t bytes)
+void sges_store(const struct sge *sges, uint32_t offset, const void *data, uint32_t bytes)
 {
+    if (bytes && offset + bytes <= sges->bytes) {
+        memcpy((char *)sges->address + offset, data, bytes);
+        return;
+    }
     mx_segment_t segments[MAX_SGES];
-    unsigned count = request_slice(request, offset, bytes, segments);
+    unsigned count = sges_slice(sges, offset, bytes, segments);
 
     for (unsigned i = 0; i < count; i++) {
         memcpy(segments[i].segment_ptr, data, segments[i].segment_length);
@@ -152,11 +162,15 @@ HRESULT srq_notify(struct srq *srq, OVERLAPPED *overlapped)
 
 HRESULT srq_receive(struct srq *srq, const struct post *post)
 {
-    struct request *request;
+    uint32_t length;
 
     LOG(RECV, "shared queue %p: receive %p posted", (void *)srq, post->context);
     enter();
-    return leave(queue_post(&srq->queue, post, &request));
+    HRESULT status = queue_admit(&srq->queue, post, &length);
+
+    if (!status)
+        queue_add(&srq->queue, post, length);
+    return leave(status);
 }
 
 struct request *srq_take(struct srq *srq)

@@ -64,6 +64,15 @@ static void finish(struct qp *qp)
     ack_owe(qp);
 }
 
+bool target_check_receive(const struct qp *qp, struct request *receive)
+{
+    if (receive->checked_at != engine.revocations &&
+        !memory_check_local(qp, receive->sges, receive->sge_count, ND_MR_FLAG_ALLOW_LOCAL_WRITE))
+        return false;
+    receive->checked_at = engine.revocations;
+    return true;
+}
+
 static bool take_receive(struct qp *qp)
 {
     struct request *receive = qp->srq ? srq_take(qp->srq) : TAILQ_FIRST(&qp->receives.posted);
@@ -76,7 +85,7 @@ static bool take_receive(struct qp *qp)
     if (!qp->srq)
         TAILQ_REMOVE(&qp->receives.posted, receive, link);
     qp->inbound.receive = receive;
-    if (!memory_check_local(qp, receive, ND_MR_FLAG_ALLOW_LOCAL_WRITE)) {
+    if (!target_check_receive(qp, receive)) {
         end_receive(qp, ND_ACCESS_VIOLATION);
         link_break(qp->link, ND_REMOTE_ERROR,
                    "a receive names memory that its token does not allow to be written");
@@ -147,7 +156,7 @@ static void complain(struct qp *qp)
     link_break(qp->link, ND_CONNECTION_ABORTED, "the peer sent a message out of turn");
 }
 
-static void place(struct qp *qp, const void *data, uint32_t bytes)
+RARE static void place(struct qp *qp, const void *data, uint32_t bytes)
 {
     struct inbound *inbound = &qp->inbound;
     struct region *region;
@@ -157,7 +166,7 @@ static void place(struct qp *qp, const void *data, uint32_t bytes)
         return;
     }
     if (inbound->receive)
-        request_store(inbound->receive, inbound->position, data, bytes);
+        sges_store(inbound->receive->sges, inbound->position, data, bytes);
     else if (!check_access(qp, &region))
         return;
     else if (bytes)
@@ -172,8 +181,8 @@ static uint32_t tail_bytes(const struct inbound *inbound)
     return inbound->type == Nd2RequestTypeWrite ? TAIL_BYTES : 0;
 }
 
-static void begin(struct qp *qp, const struct operation *operation, bool solicited, const void *data,
-                  uint32_t bytes)
+RARE static void begin(struct qp *qp, const struct operation *operation, bool solicited, const void *data,
+                       uint32_t bytes)
 {
     struct inbound *inbound = &qp->inbound;
 
@@ -199,13 +208,24 @@ static void begin(struct qp *qp, const struct operation *operation, bool solicit
         place(qp, data, bytes);
 }
 
+static void take_whole_send(struct qp *qp, bool solicited, const void *data, uint32_t bytes)
+{
+    qp->inbound.solicited = solicited;
+    qp->inbound.length = bytes;
+    if (!take_receive(qp))
+        return;
+    sges_store(qp->inbound.receive->sges, 0, data, bytes);
+    end_receive(qp, ND_SUCCESS);
+    ack_owe(qp);
+}
+
 void target_take(struct qp *qp, struct envelope envelope, const void *data, uint32_t bytes)
 {
     bool active = qp->inbound.active;
-    struct operation operation = {.length = htobe32(bytes), .type = Nd2RequestTypeSend};
+    struct operation operation;
 
     if (envelope.kind == MESSAGE_SEND && !active) {
-        begin(qp, &operation, envelope.solicited, data, bytes);
+        take_whole_send(qp, envelope.solicited, data, bytes);
     } else if (envelope.kind == MESSAGE_OPERATION && !active && bytes >= sizeof operation) {
         memcpy(&operation, data, sizeof operation);
         begin(qp, &operation, envelope.solicited, (const char *)data + sizeof operation,
@@ -246,6 +266,6 @@ bool target_take_bulk(struct qp *qp, struct envelope envelope, uint32_t bytes)
     segments[0] = (mx_segment_t){target_of(inbound), bytes};
     inbound->transfer = (struct transfer){end_bulk, qp, region};
     receive_bulk(&inbound->transfer, envelope, segments,
-                 inbound->receive ? request_slice(inbound->receive, 0, bytes, segments) : 1);
+                 inbound->receive ? sges_slice(inbound->receive->sges, 0, bytes, segments) : 1);
     return true;
 }

@@ -1,7 +1,8 @@
 if(NOT TARGET fauxband-seeded)
   return()
 endif()
-# Counters in a loop would make it one that cannot be proved to spin.
+# Counters in a loop would make it one that cannot be proved to spin. The libraries that these link have them.
+string(APPEND CMAKE_EXE_LINKER_FLAGS " ${CMAKE_C_FLAGS}")
 string(REPLACE --coverage "" CMAKE_C_FLAGS "${CMAKE_C_FLAGS}")
 add_test_program(seeded_kernel_calls SOURCES kernel_calls.c LIBRARIES PkgConfig::CMOCKA)
 add_test_program(seeded_chance SOURCES chance.c)

@@ -61,6 +61,45 @@ static void ids_names_and_addresses_agree(void **state)
     assert_int_equal(gm_global_id_to_node_id(a->port, 7, &node), GM_NO_MATCH);
 }
 
+static void reopen_as_gm_1(struct end *end)
+{
+    gm_close(end->port);
+    assert_int_equal(gm_open(&end->port, end->board, end->id, "test", GM_API_VERSION_1_6), GM_SUCCESS);
+}
+
+static void gm_1_gives_a_node_one_id_everywhere(void **state)
+{
+    unsigned own_a, own_b, global, node;
+    char address[6], name[GM_MAX_HOST_NAME_LEN];
+
+    reopen_as_gm_1(a);
+    reopen_as_gm_1(b);
+    gm_get_node_id(a->port, &own_a);
+    gm_get_node_id(b->port, &own_b);
+    assert_int_not_equal(own_a, own_b);
+    assert_int_equal(node_of(a, 1), own_b);
+    assert_int_equal(node_of(b, 0), own_a);
+    assert_int_equal(node_of(a, 2), node_of(b, 2));
+
+    provide(a, 8, LOW);
+    assert_int_equal(await(send_to(b, a, 8, LOW, 1)), GM_SUCCESS);
+    assert_int_equal(gm_ntoh_u16(await_event(a, 0)->sender_node_id), own_b);
+
+    gm_node_id_to_global_id(b->port, own_b, &global);
+    gm_global_id_to_node_id(a->port, global, &node);
+    assert_int_equal(node, own_b);
+    gm_get_unique_board_id(b->port, address);
+    gm_unique_id_to_node_id(a->port, address, &node);
+    assert_int_equal(node, own_b);
+    gm_get_host_name(b->port, name);
+    assert_string_equal(gm_node_id_to_host_name(a->port, own_b), name);
+
+    gm_max_node_id_in_use(b->port, &node);
+    assert_int_equal(node, node_of(a, 2));
+    assert_null(gm_node_id_to_host_name(b->port, node + 1));
+    assert_null(gm_node_id_to_host_name(b->port, own_a + 0x10000));
+}
+
 static void counted_tokens_start_empty(void **state)
 {
     assert_false(gm_alloc_send_token(a->port, LOW));
@@ -115,6 +154,7 @@ int test_library(void)
         GM_TEST(a_size_holds_eight_bytes_less_than_its_power_of_two),
         GM_TEST(reserved_taken_and_missing_ports_are_refused),
         GM_TEST(ids_names_and_addresses_agree),
+        GM_TEST(gm_1_gives_a_node_one_id_everywhere),
         GM_TEST(counted_tokens_start_empty),
         GM_TEST(alarms_ring_in_order_and_wake_a_sleeper),
         GM_TEST(every_status_has_its_own_words),

@@ -1,18 +1,49 @@
-/* Nodes' names, addresses and ids. As in GM 2, ids are local to a board, and its own is 1. */
+/*
+ * Nodes' names, addresses and ids. In GM 2 ids are local to a board, and its own is 1. Programs for GM 1 send
+ * their ids to each other, so there an id is the last two bytes of the address.
+ */
 #include "drivers/gm/lib/port.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 /* How long a look-up that finds nothing waits for a new map. */
 enum {
     DEFAULT_LOOK_UP_US = 5000000
 };
 
+unsigned port_node_id(const struct gm_port *port, uint32_t peer)
+{
+    return port->has_fabric_ids ? (uint16_t)gm_global_id_of(mapper_peer(port->mapper, peer)->mac) : peer + 1;
+}
+
+static uint32_t find_fabric_id(const struct gm_port *port, unsigned node_id)
+{
+    const uint8_t *own = mapper_peer(port->mapper, MAPPER_SELF)->mac;
+    /* Cards of one batch differ in just those bytes, which saves the search. */
+    uint32_t peer =
+        mapper_find(port->mapper, (uint8_t[]){own[0], own[1], own[2], own[3], node_id >> 8, node_id});
+
+    for (uint32_t i = 0; peer == MAPPER_NO_PEER && i < port->mapper->peer_count; i++)
+        if (port_node_id(port, i) == node_id)
+            peer = i;
+    return peer;
+}
+
+uint32_t port_peer(const struct gm_port *port, unsigned node_id)
+{
+    if (port->has_fabric_ids)
+        return node_id <= UINT16_MAX ? find_fabric_id(port, node_id) : MAPPER_NO_PEER;
+    return node_id - 1 < port->mapper->peer_count ? node_id - 1 : MAPPER_NO_PEER;
+}
+
 static const struct mapper_peer *peer_of(const struct gm_port *port, unsigned node_id)
 {
-    return node_id - 1 < port->mapper->peer_count ? mapper_peer(port->mapper, node_id - 1) : nullptr;
+    uint32_t peer = port_peer(port, node_id);
+
+    return peer == MAPPER_NO_PEER ? nullptr : mapper_peer(port->mapper, peer);
 }
 
 static void map_again(struct gm_port *port, unsigned timeout_us)
@@ -21,25 +52,30 @@ static void map_again(struct gm_port *port, unsigned timeout_us)
                 hal_now_ns() + (timeout_us ? timeout_us : DEFAULT_LOOK_UP_US) * UINT64_C(1000));
 }
 
-static gm_status_t give_node_id(uint32_t peer, unsigned *node_id)
+static gm_status_t give_node_id(const struct gm_port *port, uint32_t peer, unsigned *node_id)
 {
-    *node_id = peer + 1;
+    *node_id = peer == MAPPER_NO_PEER ? GM_NO_SUCH_NODE_ID : port_node_id(port, peer);
     return peer == MAPPER_NO_PEER ? GM_NO_MATCH : GM_SUCCESS;
 }
 
 gm_status_t gm_get_node_id(struct gm_port *port, unsigned *node_id)
 {
-    return give_node_id(MAPPER_SELF, node_id);
+    return give_node_id(port, MAPPER_SELF, node_id);
 }
 
 gm_status_t gm_max_node_id(struct gm_port *port, unsigned *node_id)
 {
-    return give_node_id(port->mapper->max_peers - 1, node_id);
+    gm_max_node_id_in_use(port, node_id);
+    *node_id = MAX(*node_id, port->mapper->max_peers);
+    return GM_SUCCESS;
 }
 
 gm_status_t gm_max_node_id_in_use(struct gm_port *port, unsigned *node_id)
 {
-    return give_node_id(port->mapper->peer_count - 1, node_id);
+    *node_id = GM_NO_SUCH_NODE_ID;
+    for (uint32_t peer = 0; peer < port->mapper->peer_count; peer++)
+        *node_id = MAX(*node_id, port_node_id(port, peer));
+    return GM_SUCCESS;
 }
 
 gm_status_t gm_max_node_id_inuse(struct gm_port *port, unsigned *node_id)
@@ -55,7 +91,7 @@ gm_status_t gm_get_node_type(struct gm_port *port, int *type)
 
 gm_status_t gm_get_host_name(struct gm_port *port, char *name)
 {
-    gm_peer_name(peer_of(port, MAPPER_SELF + 1), name);
+    gm_peer_name(mapper_peer(port->mapper, MAPPER_SELF), name);
     return GM_SUCCESS;
 }
 
@@ -83,7 +119,8 @@ gm_status_t gm_host_name_to_node_id_ex(struct gm_port *port, unsigned timeout_us
         return GM_INVALID_PARAMETER;
     if (find_name(port->mapper, name) == MAPPER_NO_PEER)
         map_again(port, timeout_us);
-    return give_node_id(find_name(port->mapper, name), node_id) == GM_SUCCESS ? GM_SUCCESS : GM_YP_NO_MATCH;
+    return give_node_id(port, find_name(port->mapper, name), node_id) == GM_SUCCESS ? GM_SUCCESS
+                                                                                    : GM_YP_NO_MATCH;
 }
 
 unsigned gm_host_name_to_node_id(struct gm_port *port, const char *name)
@@ -125,7 +162,7 @@ gm_status_t gm_global_id_to_node_id(struct gm_port *port, unsigned global_id, un
 {
     if (gm_find_global_id(port->mapper, global_id) == MAPPER_NO_PEER)
         map_again(port, 0);
-    return give_node_id(gm_find_global_id(port->mapper, global_id), node_id);
+    return give_node_id(port, gm_find_global_id(port->mapper, global_id), node_id);
 }
 
 gm_status_t gm_node_id_to_unique_id(struct gm_port *port, unsigned node_id, char unique[6])
@@ -140,12 +177,12 @@ gm_status_t gm_unique_id_to_node_id(struct gm_port *port, char unique[6], unsign
 {
     if (mapper_find(port->mapper, (const uint8_t *)unique) == MAPPER_NO_PEER)
         map_again(port, 0);
-    return give_node_id(mapper_find(port->mapper, (const uint8_t *)unique), node_id);
+    return give_node_id(port, mapper_find(port->mapper, (const uint8_t *)unique), node_id);
 }
 
 gm_status_t gm_get_unique_board_id(struct gm_port *port, char unique[6])
 {
-    return gm_node_id_to_unique_id(port, MAPPER_SELF + 1, unique);
+    return gm_node_id_to_unique_id(port, port_node_id(port, MAPPER_SELF), unique);
 }
 
 gm_status_t gm_unique_id(struct gm_port *port, char unique[6])

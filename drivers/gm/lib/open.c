@@ -126,6 +126,7 @@ gm_status_t gm_open(struct gm_port **opened, unsigned unit, unsigned port_id, co
         return status;
     }
     port->id = port_id;
+    port->has_fabric_ids = version < GM_API_VERSION_2_0;
     set_up(port);
     *opened = port;
     return GM_SUCCESS;

@@ -28,7 +28,8 @@ struct gm_port {
     struct gm_window *window;
     struct gm_host_memory *host;
     unsigned id;
-    uint64_t reset_ns; /* When the card was loaded, by our clock. */
+    bool has_fabric_ids; /* It was opened as GM 1. */
+    uint64_t reset_ns;   /* When the card was loaded, by our clock. */
 
     struct send_token sends[GM_SEND_TOKENS];
     uint8_t free_sends[GM_SEND_TOKENS];
@@ -59,6 +60,12 @@ struct gm_port {
 
 /* open.c */
 gm_status_t port_control(struct gm_port *port, struct gm_control request);
+
+/* nodes.c. The card always numbers nodes as GM 2 does, by their place among its peers. */
+unsigned port_node_id(const struct gm_port *port, uint32_t peer);
+
+/* Or MAPPER_NO_PEER. */
+uint32_t port_peer(const struct gm_port *port, unsigned node_id);
 
 /* send.c */
 void port_release_send(struct gm_port *port, unsigned token);

@@ -78,6 +78,11 @@ static enum gm_recv_event_type peek(struct gm_port *port)
     return notice ? type_of(port, notice) : alarm_due ? GM_ALARM_EVENT : GM_NO_RECV_EVENT;
 }
 
+static gm_u16_t sender_of(const struct gm_port *port, const struct gm_notice *notice)
+{
+    return (gm_u16_t)port_node_id(port, notice->node - 1U);
+}
+
 static void fill_received(struct gm_port *port, gm_recv_t *event)
 {
     const struct gm_notice *notice = next_notice(port);
@@ -88,7 +93,7 @@ static void fill_received(struct gm_port *port, gm_recv_t *event)
     hal_mark_written(token->address, notice->length);
     event->message = event->buffer = gm_htonp(token->address);
     event->length = gm_hton_u32(notice->length);
-    event->sender_node_id = gm_hton_u16(notice->node);
+    event->sender_node_id = gm_hton_u16(sender_of(port, notice));
     event->tag = gm_hton_u8(token->tag);
     event->size = gm_hton_u8(token->size);
     event->sender_port_id = gm_hton_u8(notice->sender_port);
@@ -205,7 +210,7 @@ int gm_next_event_peek(struct gm_port *port, gm_u16_t *sender)
     enum gm_recv_event_type type = peek_or_idle(port);
 
     if (sender && (type == GM_RECV_EVENT || type == GM_HIGH_RECV_EVENT))
-        *sender = next_notice(port)->node;
+        *sender = sender_of(port, next_notice(port));
     return (int)type;
 }
 

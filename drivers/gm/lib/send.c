@@ -63,7 +63,7 @@ static void post(struct gm_port *port, const struct request *request)
     uint32_t count = atomic_load_explicit(&port->window->command_count, memory_order_relaxed);
     struct gm_command *command = &port->window->commands[count % GM_SEND_SLOTS];
     gm_status_t status = check(port, request);
-    bool addressable = request->node <= UINT16_MAX && request->port < GM_MAX_PORTS;
+    uint32_t peer = request->port < GM_MAX_PORTS ? port_peer(port, request->node) : MAPPER_NO_PEER;
 
     port->sends[token] =
         (struct send_token){TOKEN_SENDING,     request->listed,  request->kind == GM_COMMAND_GET,
@@ -71,7 +71,7 @@ static void post(struct gm_port *port, const struct request *request)
                             request->length};
     *command = (struct gm_command){
         (uintptr_t)request->local, request->remote,
-        (uint32_t)request->length, addressable ? (uint16_t)request->node : GM_NO_SUCH_NODE_ID,
+        (uint32_t)request->length, peer == MAPPER_NO_PEER ? GM_NO_SUCH_NODE_ID : (uint16_t)(peer + 1),
         (uint8_t)request->kind,    token,
         (uint8_t)request->size,    (uint8_t)(request->port * 2 + request->priority)};
     if (request->kind == GM_COMMAND_DATAGRAM_4)

@@ -18,5 +18,7 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   add_library(fauxband-seeded SHARED ${runtime_sources} ${world_sources})
   target_compile_options(fauxband-seeded PRIVATE -fno-sanitize=all -fno-stack-protector -fcf-protection=none
                                                  -U_FORTIFY_SOURCE)
-  target_link_options(fauxband-seeded PRIVATE -fno-sanitize=all LINKER:-z,defs,-z,now,-z,initfirst)
+  set_source_files_properties(runtime/strings.c PROPERTIES COMPILE_OPTIONS "-ffreestanding;-fno-lto")
+  # The start files would set up a program's profiling before our constructor has run.
+  target_link_options(fauxband-seeded PRIVATE -fno-sanitize=all -nostartfiles LINKER:-z,defs,-z,now,-z,initfirst)
 endif()

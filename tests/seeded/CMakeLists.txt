@@ -12,7 +12,7 @@ add_test_program(seeded_leftovers SOURCES leftovers.c LIBRARIES verbs_rig)
 add_test_program(seeded_decode SOURCES decode.c ../../emu/seeded/runtime/decode.c LIBRARIES PkgConfig::CMOCKA)
 add_test(NAME seeded-decode COMMAND seeded_decode)
 
-foreach(topic runtime cplusplus replay explore)
+foreach(topic runtime cplusplus instrumented replay explore)
   add_script(seeded-${topic} ${topic}.sh)
 endforeach()
 foreach(compiler gcc clang-22)

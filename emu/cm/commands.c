@@ -121,6 +121,17 @@ static int set_option(struct cm_id *id, const struct ucma_command *command)
     }
 }
 
+static int write_event(struct cm_id *id, const struct ucma_abi_write_event *command)
+{
+    struct ucma_abi_event_resp event = {.event = command->event, .status = command->status};
+
+    if ((command->event != UCMA_EVENT_USER && command->event != UCMA_EVENT_INTERNAL) || !id->uid)
+        return -EINVAL;
+    memcpy(&event.param, &command->argument, sizeof(command->argument));
+    cm_report(id, nullptr, &event);
+    return 0;
+}
+
 static int change(struct cm_id *id, const struct ucma_command *command)
 {
     if (id->state == ID_DEVICE_REMOVED)
@@ -152,6 +163,8 @@ static int change(struct cm_id *id, const struct ucma_command *command)
     case UCMA_CMD_JOIN_IP_MCAST:
     case UCMA_CMD_JOIN_MCAST:
         return join(id, command);
+    case UCMA_WRITE_EVENT:
+        return write_event(id, &command->write_event);
     default:
         return -EINVAL;
     }

@@ -217,6 +217,29 @@ static void the_older_commands_work_too(void **state)
     assert_fails(write(active->fd, &query, 4), EINVAL);
 }
 
+/* In the numbers of the kernel's header: command 24 writes the events 18 and 19, and no other. */
+static void a_program_can_write_an_event_of_its_own(void **state)
+{
+    uint32_t id = create_raw_id(), words[82] = {24, sizeof(words) - 8, id, [5] = 5, 0x1234, 0x5678};
+    struct ucma_abi_event_resp event;
+    struct ucma_abi_get_event get = {HEADER(get_event, GET_EVENT, event), (uintptr_t)&event};
+
+    for (words[4] = 0; words[4] < 24; words[4]++) {
+        if (words[4] != 18 && words[4] != 19) {
+            assert_fails(SEND(words), EINVAL);
+            continue;
+        }
+        assert_int_equal(SEND(words), sizeof(words));
+        assert_true(is_readable(active, 0));
+        assert_int_equal(SEND(get), sizeof(get));
+        assert_int_equal(event.id, id);
+        assert_int_equal(event.event, words[4]);
+        assert_int_equal(event.status, 5);
+        assert_memory_equal(&event.param, &words[6], sizeof(uint64_t));
+    }
+    assert_false(is_readable(active, 0));
+}
+
 /* Commands that hold no pointers, with each byte either zero or at random, must harm nobody else. */
 static void malformed_commands_leave_other_channels_working(void **state)
 {
@@ -266,6 +289,7 @@ int main(void)
         CM_TEST(a_signal_interrupts_the_wait),
         CM_TEST(a_forked_child_needs_a_channel_of_its_own),
         CM_TEST(the_older_commands_work_too),
+        CM_TEST(a_program_can_write_an_event_of_its_own),
         CM_TEST(malformed_commands_leave_other_channels_working),
     };
 

@@ -324,6 +324,7 @@ static const struct handler handlers[] = {
     [UCMA_CMD_BIND] = {change, ON_ID(bind)},
     [UCMA_CMD_RESOLVE_ADDR] = {change, ON_ID(resolve_addr)},
     [UCMA_CMD_JOIN_MCAST] = {join, ON_ID(join_mcast), sizeof(struct ucma_abi_create_id_resp)},
+    [UCMA_WRITE_EVENT] = {change, ON_ID(write_event)},
 };
 
 static int parse(const void *buffer, size_t bytes, struct ucma_command *command)

@@ -39,6 +39,20 @@ struct ucma_opened {
     uint64_t may_fail; /* An atomic word, with a bit for each command that needs UCMA_TRY_FAULTS first. */
 };
 
+/* The command behind rdma_write_cm_event() and rdma_resolve_addrinfo(), which older headers lack. */
+enum {
+    UCMA_WRITE_EVENT = UCMA_CMD_JOIN_MCAST + 2,
+    UCMA_EVENT_USER = RDMA_CM_EVENT_TIMEWAIT_EXIT + 3,
+    UCMA_EVENT_INTERNAL,
+};
+
+/* As much of it as Linux uses. */
+struct ucma_abi_write_event {
+    struct ucma_abi_cmd_hdr header;
+    uint32_t id, reserved, event, status;
+    uint64_t argument;
+};
+
 struct ucma_command {
     uint32_t handle;
     union {
@@ -61,6 +75,7 @@ struct ucma_command {
         struct ucma_abi_join_ip_mcast join_ip_mcast;
         struct ucma_abi_join_mcast join_mcast;
         struct ucma_abi_get_event get_event;
+        struct ucma_abi_write_event write_event;
         struct ucma_abi_migrate_id migrate_id; /* `fd` becomes that file's id. */
         struct {
             struct ucma_abi_set_option set_option;

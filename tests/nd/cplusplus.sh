@@ -35,3 +35,12 @@ END
 run g++ -Wall -Werror -I"$SOURCE/drivers/nd/include" program.cpp -L"$BUILD/lib" -Wl,-rpath,"$BUILD/lib" -lndsupport -lndwin32
 run fauxband run --nic myri10g -- ./a.out wíde
 expect_equal "$(cat out)" 'wíde narrow 256% wíde -5000000000   256'
+
+# Our macros bear the names of some of libstdc++'s functions and variables, and it may well be included after them.
+for header in "$SOURCE"/drivers/nd/include/*.h; do
+    echo "#include \"$header\""
+done >headers.c
+run cc -std=c89 -Wall -Werror -fsyntax-only headers.c
+for standard in '' -std=c++98; do
+    run g++ $standard -Wall -Werror -fsyntax-only -x c++ <(cat headers.c; echo '#include <bits/stdc++.h>')
+done

@@ -5,10 +5,9 @@
 #ifdef __cplusplus
 extern "C++" {
 #include <algorithm>
-#include <array>
-#include <atomic>
-#include <chrono>
-#include <condition_variable>
+#include <bitset>
+#include <cmath>
+#include <complex>
 #include <deque>
 #include <fstream>
 #include <functional>
@@ -16,20 +15,43 @@ extern "C++" {
 #include <iostream>
 #include <limits>
 #include <list>
+#include <locale>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <numeric>
 #include <queue>
 #include <set>
 #include <sstream>
 #include <string>
+#include <utility>
+#include <valarray>
+#include <vector>
+#if __cplusplus >= 201103L
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <codecvt>
+#include <condition_variable>
+#include <mutex>
+#include <random>
+#include <regex>
 #include <thread>
 #include <tuple>
 #include <unordered_map>
 #include <unordered_set>
-#include <utility>
-#include <vector>
+#endif
+#if __cplusplus >= 202002L
+#include <barrier>
+#include <latch>
+#include <ranges>
+#include <semaphore>
+#endif
+#if __cplusplus >= 202302L && __has_include(<print>)
+#include <print>
+#endif
+#if __cplusplus > 202302L && __has_include(<inplace_vector>)
+#include <inplace_vector>
+#endif
 }
 #endif
 

@@ -39,7 +39,7 @@ inline bool operator!=(REFGUID a, REFGUID b) { return !IsEqualGUID(a, b); }
 
 typedef const GUID *REFGUID, *REFIID, *REFCLSID;
 
-static inline BOOL IsEqualGUID(REFGUID a, REFGUID b) { return !memcmp(a, b, sizeof *a); }
+static __inline__ BOOL IsEqualGUID(REFGUID a, REFGUID b) { return !memcmp(a, b, sizeof *a); }
 
 #define DECLARE_INTERFACE(name) \
     typedef struct name##Vtbl name##Vtbl; \

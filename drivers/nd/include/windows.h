@@ -20,7 +20,7 @@
 #define __cdecl
 #define __stdcall
 #define __declspec(attribute)
-#define __forceinline inline
+#define __forceinline __inline__
 #define WINAPI
 #define CALLBACK
 #define VOID void

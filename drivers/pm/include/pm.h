@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/types.h> /* For caddr_t, by which programs name a buffer. */
 
 #ifdef __cplusplus
 extern "C" {

@@ -38,8 +38,10 @@ static gm_size_t longest(const struct request *request)
     return request->kind == GM_COMMAND_SEND ? by_size : INT32_MAX;
 }
 
-static gm_status_t check(struct gm_port *port, const struct request *request)
+static gm_status_t check(struct gm_port *port, const struct request *request, uint32_t peer)
 {
+    bool is_reliable = request->kind == GM_COMMAND_SEND || request->kind == GM_COMMAND_PUT ||
+                       request->kind == GM_COMMAND_GET;
     bool reopens = request->kind == GM_COMMAND_RESUME || request->kind == GM_COMMAND_DROP;
 
     if (request->priority >= GM_NUM_PRIORITIES || request->size >= GM_SIZES ||
@@ -49,7 +51,12 @@ static gm_status_t check(struct gm_port *port, const struct request *request)
                          request->size, request->length, request->priority);
         return GM_INVALID_PARAMETER;
     }
-    return request->port >= GM_MAX_PORTS && !reopens ? GM_SEND_TARGET_PORT_CLOSED : GM_SUCCESS;
+    if (request->port >= GM_MAX_PORTS && !reopens)
+        return GM_SEND_TARGET_PORT_CLOSED;
+    if (peer != MAPPER_NO_PEER || !is_reliable)
+        return GM_SUCCESS;
+    hal_lanai_report(port->lanai, "GM port %u: there is no node %u to send to (18)", port->id, request->node);
+    return GM_SEND_TARGET_NODE_UNREACHABLE;
 }
 
 static void post(struct gm_port *port, const struct request *request)
@@ -62,8 +69,8 @@ static void post(struct gm_port *port, const struct request *request)
     uint8_t token = port->free_sends[--port->free_send_count];
     uint32_t count = atomic_load_explicit(&port->window->command_count, memory_order_relaxed);
     struct gm_command *command = &port->window->commands[count % GM_SEND_SLOTS];
-    gm_status_t status = check(port, request);
     uint32_t peer = request->port < GM_MAX_PORTS ? port_peer(port, request->node) : MAPPER_NO_PEER;
+    gm_status_t status = check(port, request, peer);
 
     port->sends[token] =
         (struct send_token){TOKEN_SENDING,     request->listed,  request->kind == GM_COMMAND_GET,

@@ -84,7 +84,6 @@ static void run(struct lanai *card, unsigned port, const struct gm_command *comm
             send_reliably(card, port, command);
             return;
         }
-        lanai_report(card, "GM port %u: there is no node %u to send to (18)", port, command->node);
         status = GM_SEND_TARGET_NODE_UNREACHABLE;
         break;
     case GM_COMMAND_DATAGRAM:

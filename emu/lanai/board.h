@@ -60,6 +60,7 @@ struct board {
 
     /* As of the last round. */
     uint32_t turns_seen;
+    unsigned rounds_held; /* In a row, that found a guest in one and the same turn. */
     uint64_t sent_seen;
     uint64_t blocked_since_ns;
 };

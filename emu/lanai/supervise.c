@@ -12,6 +12,12 @@ enum {
     STEPS_PER_VISIT = 64
 };
 
+/* A guest that stays in one turn has lost its processor, and after that most likely been stopped. */
+enum {
+    ROUNDS_UNTIL_SLOW_RETRIES = 5,
+    ROUNDS_UNTIL_REPORT = 500,
+};
+
 struct unpublished {
     uint64_t due_ns;
     struct published_word word; /* Or offset 0. */
@@ -131,7 +137,7 @@ static void on_visit(struct timer *timer)
     board->state->summoned = false;
     start_requested_timers(board);
     if (!board_enter(board, &run)) {
-        board_visit_in(board, LOCK_RETRY_NS);
+        board_visit_in(board, board->rounds_held < ROUNDS_UNTIL_SLOW_RETRIES ? LOCK_RETRY_NS : ROUND_NS);
         return;
     }
     board_detach_departed(board, &run);
@@ -164,6 +170,21 @@ static void drop_blocked_packet(struct board *board)
     board_leave(board, &run);
 }
 
+static void watch_holder(struct board *board, bool has_turned)
+{
+    uint32_t lock = board->state->lock;
+    const struct process *holder = lock && !has_turned ? attached_process(board->lanais, lock) : nullptr;
+
+    board->rounds_held = holder ? board->rounds_held + 1 : 0;
+    if (!holder || board->rounds_held != ROUNDS_UNTIL_REPORT)
+        return;
+    g_autofree char *text = g_strdup_printf(
+        "held up for over a second by process %d on %s, which was stopped while it ran the card", holder->pid,
+        board->lanais->emu->topology->hosts[holder->host].name);
+
+    board_report(board, text);
+}
+
 static void look_after(struct board *board, uint64_t now_ns)
 {
     struct card_state *state = board->state;
@@ -172,6 +193,7 @@ static void look_after(struct board *board, uint64_t now_ns)
     start_requested_timers(board);
     if (state->lock || state->inbox_lock)
         board_recover(board);
+    watch_holder(board, turns != board->turns_seen);
     /* A card that guests keep turning over is best left to them. */
     if (turns == board->turns_seen && (card_has_work(state) || state->blocked))
         board_visit_in(board, 0);

@@ -22,7 +22,8 @@ expect_refusal "leaf0/P33 has a cable, but a Myrinet crossbar has 32 ports at mo
 run fauxband run --nic lanai9,myri10g-eth --topology star:1,ports=3 -- ether_port
 run fauxband run --nic myri10g-eth --topology star:1,ports=3 --pace -- ether_port
 
-run fauxband run --nic lanai9 -- card_death
+run fauxband run --nic lanai9 --timeout 60s -- card_death
+expect_match 'node0 board 0: held up for over a second by process [0-9]+ on node0, which was stopped'
 
 # On the wire: one route byte, GM's type, and a CRC-8 that leaves no remainder.
 run fauxband run --nic lanai9 --pcap gm.pcap -- \

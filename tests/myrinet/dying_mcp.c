@@ -16,7 +16,7 @@ static void doorbell(struct lanai *card, unsigned client)
 
         lanai_send(card, &(struct lanai_send){nullptr, &count, sizeof(count), .flags = LANAI_LOOPBACK});
         if (atomic_compare_exchange_strong(&sram->fatal_count, &count, 0))
-            raise(SIGKILL);
+            raise((int)sram->signal);
         lanai_commit(card);
     }
 }

@@ -16,7 +16,7 @@ static const struct format {
 bool is_terminal_noise(const char *line)
 {
     static const char *const starts[] = {
-        "DR path ", "ibwarn:", "ibpanic:", "iberror:", "ibnetdiscover:", "$ "};
+        "DR path ", "ibdebug:", "ibwarn:", "ibpanic:", "iberror:", "ibnetdiscover:", "$ "};
     const char *prompt_end = strpbrk(line, "$#%");
 
     for (size_t i = 0; i < G_N_ELEMENTS(starts); i++)

@@ -179,6 +179,7 @@ static void read_line(struct reader *reader, char *at)
     struct builder *builder = reader->builder;
     uint32_t node = TOPO_NONE;
     const char *key, *value;
+    bool is_leaf = true;
 
     while (*skip_blanks(at) && !builder->error) {
         if (!scan_pair(&at, &key, &value) ||
@@ -186,8 +187,12 @@ static void read_line(struct reader *reader, char *at)
             (void)builder_fail(builder, "expected SwitchName=NAME, then Nodes=LIST or Switches=LIST");
         } else if (node == TOPO_NONE) {
             node = add_switch(reader, value);
+        } else if (g_ascii_strcasecmp(key, "Level") == 0) {
+            /* From `scontrol show topology`, which lists all the nodes below a switch, however far. */
+            is_leaf = strcmp(value, "0") == 0;
         } else if (g_ascii_strcasecmp(key, "Nodes") == 0) {
-            add_hosts(reader, node, value);
+            if (is_leaf)
+                add_hosts(reader, node, value);
         } else if (g_ascii_strcasecmp(key, "Switches") == 0) {
             struct children children = {node, builder_string(builder, value), builder->file->line};
 

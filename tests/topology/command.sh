@@ -76,3 +76,13 @@ expect_equal "$(jq -r '[.cables[] | .from, .to, .rate] | join(" ")' out)" \
     'b/L/P1 x/P1 4xDDR b/left/U1/P4 b/right/U1/P4 4xEDR b/R/P1 y/P1 12xEDR'
 sed -i '2a SUBSYSTEM CARD inner' types/box.ibnl
 expect_refusal 'plan.topo:1: in types/box.ibnl:3: boards are nested' fauxband topo types/plan.topo
+
+# scontrol repeats each host under every switch above its own.
+cat >scontrol <<'EOF'
+$ scontrol show topology
+SwitchName=s0 Level=0 LinkSpeed=1 Nodes=n[1-2]
+SwitchName=s1 Level=0 LinkSpeed=1 Nodes=n3
+SwitchName=top Level=1 LinkSpeed=1 Nodes=n[1-3] Switches=s[0-1]
+EOF
+run fauxband topo scontrol --json
+expect_equal "$(jq -c '[.switches, .adapters, .links]' out)" '[3,3,5]'

@@ -58,6 +58,10 @@ expect_status 1 fauxband replay odd/*.replay
 expect_match 'even.yaml:4:'
 expect_match 'the same as the recorded run'
 
+# A search that a given fault never strikes has not passed.
+expect_refusal 'link-down node3/P1 at 1h.* never fired' fauxband explore --seeds 3 --fault 'link-down node3/P1 at 1h' -- true
+run fauxband explore --seeds 3 --fault 'link-down node3/P1 at 1s' -- sleep 2
+
 # The progress bar is for terminals.
 run script -qec 'fauxband explore --seeds 3 -- true' /dev/null
 expect_match '\[#{30}\] 3/3' out

@@ -26,6 +26,7 @@ struct search {
     GQueue sweep; /* Of struct trial. */
     uint64_t next_seed, seeds, seeds_done, calls, calls_failed;
     bool is_broken;
+    bool given_faults_fired; /* All of them, in some run. */
 };
 
 static void finding_free(void *data)
@@ -185,6 +186,7 @@ static void run_trials(struct search *search)
             continue;
         if (trial.end == TRIAL_FAILED)
             add_failure(search, &trial);
+        search->given_faults_fired |= !*trial.unfired;
         ++*(trial.is_of_sweep ? &search->calls_failed : &search->seeds_done);
         show_progress(search);
     }
@@ -267,7 +269,7 @@ static void report(struct search *search, const struct finding *finding)
         puts("  but a second run of that seed went differently: it depends on something outside the run");
 }
 
-static int conclude(const struct search *search)
+static int conclude(const struct search *search, const struct trial *scout)
 {
     unsigned causes = search->findings->len;
     g_autofree char *calls = g_strdup_printf(" and %" PRIu64 " failed calls", search->calls_failed);
@@ -276,7 +278,11 @@ static int conclude(const struct search *search)
         return STATUS_BAD_INPUT;
     printf("%u cause%s of failure in %" PRIu64 " seed%s%s\n", causes, causes == 1 ? "" : "s",
            search->seeds_done, search->seeds_done == 1 ? "" : "s", search->options->fail_calls ? calls : "");
-    return pool_interruption(search->pool) ? STATUS_SIGNALLED + pool_interruption(search->pool) : causes > 0;
+    if (pool_interruption(search->pool))
+        return STATUS_SIGNALLED + pool_interruption(search->pool);
+    if (causes || search->given_faults_fired || !*scout->unfired)
+        return causes > 0;
+    return refuse("no run had all the given faults; in the first, %s", scout->unfired);
 }
 
 int search_run(struct run_plan *plan, const struct search_options *options)
@@ -309,7 +315,7 @@ int search_run(struct run_plan *plan, const struct search_options *options)
     for (unsigned i = 0; i < search.findings->len; i++)
         report(&search, search.findings->pdata[i]);
 
-    int status = conclude(&search);
+    int status = conclude(&search, &scout);
     g_queue_clear_full(&search.sweep, g_free);
     g_ptr_array_unref(search.findings);
     fflush(stdout);

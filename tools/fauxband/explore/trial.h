@@ -29,6 +29,7 @@ struct trial {
     enum trial_end end;
     char account[ACCOUNT_BYTES]; /* Of a failure, for the user. */
     char cause[ACCOUNT_BYTES];   /* The same without what differs between failures of one kind. */
+    char unfired[ACCOUNT_BYTES]; /* Why one of the plan's own faults never fired; or empty. */
     uint64_t digest;
     struct survey survey;
 };

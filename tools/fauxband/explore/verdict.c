@@ -17,6 +17,18 @@ static bool a_fatal_fault_fired(const struct trial *trial, const struct faults *
     return false;
 }
 
+static void note_unfired(struct trial *trial, const struct faults *faults)
+{
+    trial->unfired[0] = '\0';
+    for (unsigned i = 0; i < faults_count(faults) - trial->fault_count && !*trial->unfired; i++) {
+        const struct fault *fault = faults_get(faults, i);
+        g_autofree char *reason = fault->fired ? nullptr : fault_explain_unfired(fault);
+
+        if (reason)
+            g_strlcpy(trial->unfired, reason, sizeof(trial->unfired));
+    }
+}
+
 static bool has_crashed(const struct command_result *command)
 {
     return command->status > STATUS_SIGNALLED && command->status <= STATUS_SIGNALLED + SIGRTMAX;
@@ -106,6 +118,7 @@ void trial_judge(struct trial *trial, const struct scenario *scenario, const str
     }
     g_strlcpy(trial->account, account->str, sizeof(trial->account));
     generalise(trial->account, trial->cause, sizeof(trial->cause));
+    note_unfired(trial, faults);
     trial->digest = result->timed_out ? 0 : seeded_trace(result->emu->seeded)->trail.digest;
     trial->survey = *seeded_survey(result->emu->seeded);
 }

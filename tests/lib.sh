@@ -109,7 +109,9 @@ expect_match() {
 
 expect_no_match() {
     (($# > 1)) || set -- "$1" out err
-    ! grep -E -- "$@" || fail "the lines above match '$1'"
+    local status=0
+    grep -E -- "$@" || status=$?
+    ((status == 1)) || fail "the lines above match '$1', or grep failed"
 }
 
 # expect_equal SEEN WANTED

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# programs.sh CC CFLAGS: the header, the static library and the utilities, as users meet them.
+# programs.sh CFLAGS: the header, the static library and the utilities, as users meet them.
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"
 
@@ -7,14 +7,14 @@ include=-I$SOURCE/drivers/gm/include
 for strong in 0 1; do
     for language in '-x c -std=c89' '-x c++ -std=c++98'; do
         # shellcheck disable=SC2086
-        "$1" $language -pedantic-errors -Wall -Wextra -Werror -DGM_STRONG_TYPES=$strong "$include" -fsyntax-only "$HERE/period.c"
+        cc $language -pedantic-errors -Wall -Wextra -Werror -DGM_STRONG_TYPES=$strong "$include" -fsyntax-only "$HERE/period.c"
     done
 done
 
 # The runtimes of sanitizers and of coverage cannot be linked this way.
-if [[ $2 != *-fsanitize* && $2 != *coverage* ]]; then
+if [[ $1 != *-fsanitize* && $1 != *coverage* ]]; then
     expect_equal "$(nm -g --defined-only "$BUILD/lib/libgm.a" | awk 'NF == 3 && $3 !~ /^_?(gm|GM)_/')" ""
-    "$1" -static "$include" -o period "$HERE/period.c" "$BUILD/lib/libgm.a"
+    cc -static "$include" -o period "$HERE/period.c" "$BUILD/lib/libgm.a"
     run fauxband run --nic lanai9 -- ./period ::: ./period node0
     expect_match '^node0: hello from node1$'
     expect_no_match 'static'

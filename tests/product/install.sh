@@ -28,8 +28,8 @@ user() {
 
 # Nothing may lead back to the sources or the build.
 readelf -d "$prefix"/bin/* "$prefix"/lib/*.so | grep -E 'PATH|NEEDED' >dynamic
-expect_no_match '[[:]/' dynamic
-expect_no_match "$BUILD|$SOURCE/|$SCRATCH" "$prefix"/lib/pkgconfig/* "$prefix"/lib/cmake/Fauxband/*
+expect_no_match '(\[|:)/' dynamic
+expect_no_match "(^|[^[:alnum:]]|-[IL])($BUILD|$SOURCE/|$SCRATCH)" "$prefix"/lib/pkgconfig/* "$prefix"/lib/cmake/Fauxband/*
 ldd "$prefix"/bin/* "$prefix"/lib/*.so >libraries
 expect_no_match 'not found' libraries
 

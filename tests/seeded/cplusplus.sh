@@ -37,7 +37,7 @@ int main()
     return std::binary_semaphore(0).try_acquire_for(std::chrono::hours(1));
 }
 END
-g++ -o program program.cpp
+g++ -std=c++20 -o program program.cpp
 
 fauxband run --seed 1 -- ./program >first 2>&1
 expect_match 'events in 3600\.' first

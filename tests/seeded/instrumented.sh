@@ -1,8 +1,8 @@
 #!/bin/bash
-# Programs that are built with a sanitizer or for profiling run under a seed, and their findings repeat.
+# instrumented.sh COMPILER: programs that are built with a sanitizer or for profiling run under a seed, and their findings repeat.
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"
-need gcc nm
+need "$1" nm
 exec </dev/null
 
 # A sanitizer would intercept these, if the runtime took them from libc.
@@ -20,22 +20,22 @@ static void *open_adapter(void *device)
 
     puts(ibv_get_device_name(context->device));
     ibv_close_device(context);
-    return nullptr;
+    return NULL;
 }
 
 int main(int argc, char **argv)
 {
-    struct ibv_device **list = ibv_get_device_list(nullptr);
+    struct ibv_device **list = ibv_get_device_list(NULL);
     pthread_t thread;
 
-    pthread_create(&thread, nullptr, open_adapter, list[0]);
-    pthread_join(thread, nullptr);
+    pthread_create(&thread, NULL, open_adapter, list[0]);
+    pthread_join(thread, NULL);
     ibv_free_device_list(list);
     return argc > 1 && *(volatile char *)list;
 }
 END
 for option in -pg -fsanitize=thread -fsanitize=address; do
-    gcc $option program.c -o program -libverbs
+    "$1" $option program.c -o program -libverbs
     run fauxband run --seed 1 -- ./program
     expect_equal "$(<out)" mlx5_0
     mv err first

@@ -24,8 +24,6 @@ static struct local *free_locals;
 
 /* The linker's names for the bounds of this library's code. */
 extern const char __ehdr_start[], __etext[];
-/* Clang's ThreadSanitizer takes our calls to libc as the others do, but does not start at the first. */
-[[gnu::weak]] void __tsan_init(void);
 
 struct local *local_new(void)
 {
@@ -75,17 +73,13 @@ void thread_arm(struct local *own)
     probes_create(own);
 }
 
-/* Without libc: see attach(). */
 static const char *find_variable(char **environment, const char *name)
 {
-    for (; *environment; environment++) {
-        size_t same = 0;
+    size_t length = strlen(name);
 
-        while (name[same] && name[same] == (*environment)[same])
-            same++;
-        if (!name[same] && (*environment)[same] == '=')
-            return *environment + same + 1;
-    }
+    for (; *environment; environment++)
+        if (strncmp(*environment, name, length) == 0 && (*environment)[length] == '=')
+            return *environment + length + 1;
     return nullptr;
 }
 
@@ -202,14 +196,6 @@ static long join(long argument)
     if (!folder)
         return;
     world = map_world(folder);
-    /*
-     * Nothing is mangled with the pointer guard yet, unless libc has started before us after all. Our first
-     * call to libc may change that: a sanitizer takes it, starts, and registers handlers for exit.
-     */
-    if (world && !environ)
-        __asm__ volatile("mov %0, %%fs:0x30" : : "r"(rng_next(&world->entropy)) : "memory");
-    if (__tsan_init)
-        __tsan_init();
     struct local *own = local_new();
     if (!world || !own) {
         static const char complaint[] = "fauxband: cannot join the seeded run\n";
@@ -221,6 +207,9 @@ static long join(long argument)
     long stack_guard = run_on_stack(join, (long)(char **[]){argv, environment}, call_stack(own));
     /* No function that checks the guard is under way yet: neither the loader nor this library has one. */
     __asm__ volatile("mov %0, %%fs:0x28" : : "r"(stack_guard));
+    /* Nor has anything been mangled with the pointer guard, unless libc has started before us after all. */
+    if (!environ)
+        __asm__ volatile("mov %0, %%fs:0x30" : : "r"(rng_next(&world->entropy)));
     thread_arm(own);
     scrub_stack();
 }

@@ -27,7 +27,7 @@ set(CMAKE_C_FLAGS_RELEASE "-O2")
 
 # Valgrind 3.19 cannot read clang's DWARF 5.
 add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wno-format-nonliteral -Wno-unused-parameter
-                    -Wno-missing-field-initializers $<$<C_COMPILER_ID:Clang>:-fdebug-default-version=4>)
+                    -Wno-missing-field-initializers -Wno-psabi $<$<C_COMPILER_ID:Clang>:-fdebug-default-version=4>)
 # Structures go whole to guests, into files and into digests, so an initialiser must clear all of one.
 add_compile_options($<$<C_COMPILER_ID:GNU>:-fzero-init-padding-bits=all>)
 add_compile_definitions(_GNU_SOURCE)

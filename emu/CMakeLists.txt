@@ -21,7 +21,7 @@ set_source_files_properties(${mad_sources} PROPERTIES COMPILE_OPTIONS -fno-stric
 
 # Without this, x86 compilers turn a prefetch for writing into one for reading.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
-  set_source_files_properties(hca/shared/cq_ring.c PROPERTIES COMPILE_OPTIONS -mprfchw)
+  set_source_files_properties(hca/shared/cq_ring.c trunk/channel.c PROPERTIES COMPILE_OPTIONS -mprfchw)
 endif()
 
 # Server and guests must agree on every shared layout, so the build id is a hash of the headers that hold them.

@@ -9,6 +9,11 @@ enum {
     STALL_MS = 1000,
     /* The replies to so much go out before more is read. */
     READ_BATCH_BYTES = RING_BYTES / 4,
+    /* Small messages would each wait for a line from the other processor's cache, so those are fetched early.
+     */
+    SMALL_MESSAGE_BYTES = 512,
+    PREFETCH_AHEAD_BYTES = 2048,
+    CACHE_LINE_BYTES = 64,
 };
 
 struct message_header {
@@ -53,6 +58,9 @@ static void soon(struct trunk *trunk, struct timer *timer)
 static uint8_t *reserve(struct trunk *trunk, struct channel *channel, size_t bytes)
 {
     if (!channel->backlog->len && room(channel) >= bytes) {
+        if (bytes < SMALL_MESSAGE_BYTES && room(channel) > PREFETCH_AHEAD_BYTES + bytes)
+            for (size_t line = 0; line < bytes; line += CACHE_LINE_BYTES)
+                __builtin_prefetch(ring_at(&channel->out, channel->written + PREFETCH_AHEAD_BYTES + line), 1);
         channel->written += bytes;
         return ring_at(&channel->out, channel->written - bytes);
     }
@@ -165,6 +173,10 @@ static bool read_batch(struct trunk *trunk, unsigned part, uint64_t head)
             break;
         if (channel->read - start >= READ_BATCH_BYTES)
             return true;
+        if (header.length < SMALL_MESSAGE_BYTES &&
+            head - channel->read > PREFETCH_AHEAD_BYTES + header.length)
+            for (size_t line = 0; line < header.length; line += CACHE_LINE_BYTES)
+                __builtin_prefetch(at + PREFETCH_AHEAD_BYTES + line);
         if (!trunk_receive(trunk, &(struct message){header.kind, part, at + sizeof(header), header.length}))
             reject(trunk, part);
         channel->read += padded_bytes(header.length);

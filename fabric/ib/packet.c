@@ -1,7 +1,7 @@
 /*
  * A loaded fabric holds hundreds of thousands of packets with no payload. They come from a pool, which keeps
- * all that a switch reads of each in one cache line. Those with a small payload have a second, as malloc
- * would cost more than forwarding them does. The pools are the process's, and never shrink.
+ * all that a switch reads of each in one cache line. Those with a small or a full payload have others, as
+ * malloc would cost more than forwarding them does. The pools are the process's, and never shrink.
  */
 #include "fabric/ib/packet.h"
 
@@ -13,6 +13,7 @@
 enum {
     SLOT_BYTES = (sizeof(struct packet) + 63) / 64 * 64,
     SMALL_PAYLOAD_BYTES = 128,
+    FULL_PAYLOAD_BYTES = 4096,
     FIRST_BLOCK_BYTES = 64 * 1024,
 };
 
@@ -20,11 +21,24 @@ static struct pool {
     GSList *blocks;
     char *unused, *end;
     struct packet *spare;
-} bare_pool, small_pool;
+    size_t slot_bytes;
+} bare_pool = {.slot_bytes = SLOT_BYTES}, small_pool = {.slot_bytes = SLOT_BYTES + SMALL_PAYLOAD_BYTES},
+  full_pool = {.slot_bytes = SLOT_BYTES + FULL_PAYLOAD_BYTES};
 
-static inline struct packet *take_from(struct pool *pool, size_t slot_bytes)
+/* Returns nullptr for the sizes that malloc serves. */
+static inline struct pool *pool_for(uint32_t payload_bytes, bool with_payload)
+{
+    if (!with_payload)
+        return &bare_pool;
+    if (payload_bytes <= SMALL_PAYLOAD_BYTES)
+        return &small_pool;
+    return payload_bytes == FULL_PAYLOAD_BYTES ? &full_pool : nullptr;
+}
+
+static inline struct packet *take_from(struct pool *pool)
 {
     struct packet *packet = pool->spare;
+    size_t slot_bytes = pool->slot_bytes;
 
     if (packet) {
         pool->spare = packet->next;
@@ -48,10 +62,8 @@ static inline struct packet *take_from(struct pool *pool, size_t slot_bytes)
 struct packet *packet_new(uint32_t payload_bytes, bool with_payload)
 {
     size_t bytes = sizeof(struct packet) + (with_payload ? payload_bytes : 0);
-    struct packet *packet = !with_payload ? take_from(&bare_pool, SLOT_BYTES)
-                            : payload_bytes <= SMALL_PAYLOAD_BYTES
-                                ? take_from(&small_pool, SLOT_BYTES + SMALL_PAYLOAD_BYTES)
-                                : g_malloc(bytes);
+    struct pool *pool = pool_for(payload_bytes, with_payload);
+    struct packet *packet = pool ? take_from(pool) : g_malloc(bytes);
     static const struct packet empty;
 
     VALGRIND_MAKE_MEM_UNDEFINED(packet, bytes);
@@ -76,11 +88,12 @@ struct packet *packet_copy(const struct packet *packet)
 
 void packet_free(struct packet *packet)
 {
-    if (!packet || (packet->payload && packet->payload_bytes > SMALL_PAYLOAD_BYTES)) {
+    struct pool *pool = packet ? pool_for(packet->payload_bytes, packet->payload) : nullptr;
+
+    if (!pool) {
         g_free(packet);
         return;
     }
-    struct pool *pool = packet->payload ? &small_pool : &bare_pool;
     size_t bytes = sizeof(*packet) + (packet->payload ? packet->payload_bytes : 0);
 
     packet->next = pool->spare;

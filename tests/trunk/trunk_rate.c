@@ -22,7 +22,7 @@ static void flood(struct endpoint *endpoint, uint32_t unused)
     while (!over && fabric_can_send(emu->fabric, port, 0)) {
         struct packet *packet = packet_new(payload_bytes, true);
 
-        memset(packet->payload, 0, payload_bytes);
+        /* As with testpmd's frames, only the headers are filled in. */
         packet->headers =
             (struct headers){.dlid = far->lid, .operation = OP_SEND_ONLY, .dest_qp = 2, .psn = sent++ % PSNS};
         fabric_send(emu->fabric, port, packet);

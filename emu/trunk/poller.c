@@ -6,7 +6,8 @@
 #include <dlfcn.h>
 #include <sched.h>
 
-#define SPIN_NS (300 * NS_PER_US)
+/* Longer than a peer's sleep between ticks. Otherwise the two can take turns to sleep, for good. */
+#define SPIN_NS (3 * POLLER_TICK_MS * NS_PER_MS)
 
 enum {
     BURSTS_PER_TURN = 4

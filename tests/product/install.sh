@@ -22,7 +22,7 @@ cp -R "$HERE/outside" .
 chmod -R a+rwX .
 
 user() {
-    local command=(env HOME="$SCRATCH" TMPDIR="$SCRATCH" PATH="$prefix/bin:/usr/local/bin:/usr/bin:/bin" "$@")
+    local command=(env -u CC HOME="$SCRATCH" TMPDIR="$SCRATCH" PATH="$prefix/bin:/usr/local/bin:/usr/bin:/bin" "$@")
     if ((EUID)); then "${command[@]}"; else as_nobody "${command[@]}"; fi
 }
 

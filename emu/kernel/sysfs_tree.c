@@ -17,7 +17,6 @@
 #include <unistd.h>
 
 #define PCI_VENDOR 0x15b3
-#define PCI_DEVICE 0x1017
 #define PCI_CLASS 0x0207
 #define PCI_DRIVER "sys/bus/pci/drivers/mlx5_core"
 #define RDMA_CM_FOLDER "sys/devices/virtual/misc/rdma_cm"
@@ -227,7 +226,7 @@ static void add_pci_header(struct tree *tree, const char *pci)
 {
     const uint16_t header[PCI_STD_HEADER_SIZEOF / 2] = {
         [PCI_VENDOR_ID / 2] = htole16(PCI_VENDOR),
-        [PCI_DEVICE_ID / 2] = htole16(PCI_DEVICE),
+        [PCI_DEVICE_ID / 2] = htole16(ADAPTER_PART_ID),
         [PCI_COMMAND / 2] = htole16(PCI_COMMAND_MEMORY | PCI_COMMAND_MASTER),
         [PCI_CLASS_DEVICE / 2] = htole16(PCI_CLASS),
         [PCI_SUBSYSTEM_VENDOR_ID / 2] = htole16(PCI_VENDOR),
@@ -245,7 +244,6 @@ static void add_pci_device(struct tree *tree, const char *pci)
 {
     static const char *const fixed[][2] = {
         {"vendor", G_STRINGIFY(PCI_VENDOR)},
-        {"device", G_STRINGIFY(PCI_DEVICE)},
         {"subsystem_vendor", G_STRINGIFY(PCI_VENDOR)},
         {"subsystem_device", "0x0000"},
         {"class", G_STRINGIFY(PCI_CLASS) "00"},
@@ -270,8 +268,9 @@ static void add_pci_device(struct tree *tree, const char *pci)
         g_string_append(mask, ",ffffffff");
     add_text(tree, pci, "local_cpus", "%s", mask->str);
     add_text(tree, pci, "local_cpulist", "0-%u", cpus - 1);
-    add_text(tree, pci, "uevent", "DRIVER=mlx5_core\nPCI_CLASS=20700\nPCI_ID=15B3:1017\nPCI_SLOT_NAME=%s",
-             strrchr(pci, '/') + 1);
+    add_text(tree, pci, "device", "%#06x", ADAPTER_PART_ID);
+    add_text(tree, pci, "uevent", "DRIVER=mlx5_core\nPCI_CLASS=%X00\nPCI_ID=%04X:%04X\nPCI_SLOT_NAME=%s",
+             PCI_CLASS, PCI_VENDOR, ADAPTER_PART_ID, strrchr(pci, '/') + 1);
     add_pci_header(tree, pci);
     add_link(tree, pci, "driver", PCI_DRIVER);
     add_link(tree, pci, "subsystem", "sys/bus/pci");

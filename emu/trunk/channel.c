@@ -9,8 +9,7 @@ enum {
     STALL_MS = 1000,
     /* The replies to so much go out before more is read. */
     READ_BATCH_BYTES = RING_BYTES / 4,
-    /* Small messages would each wait for a line from the other processor's cache, so those are fetched early.
-     */
+    /* Small messages would each wait for a line from the other processor's cache. */
     SMALL_MESSAGE_BYTES = 512,
     PREFETCH_AHEAD_BYTES = 2048,
     CACHE_LINE_BYTES = 64,
@@ -57,8 +56,10 @@ static void soon(struct trunk *trunk, struct timer *timer)
 
 static uint8_t *reserve(struct trunk *trunk, struct channel *channel, size_t bytes)
 {
-    if (!channel->backlog->len && room(channel) >= bytes) {
-        if (bytes < SMALL_MESSAGE_BYTES && room(channel) > PREFETCH_AHEAD_BYTES + bytes)
+    size_t free_bytes = channel->backlog->len ? 0 : room(channel);
+
+    if (free_bytes >= bytes) {
+        if (bytes < SMALL_MESSAGE_BYTES && free_bytes > PREFETCH_AHEAD_BYTES + bytes)
             for (size_t line = 0; line < bytes; line += CACHE_LINE_BYTES)
                 __builtin_prefetch(ring_at(&channel->out, channel->written + PREFETCH_AHEAD_BYTES + line), 1);
         channel->written += bytes;

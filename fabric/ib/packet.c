@@ -6,6 +6,7 @@
 #include "fabric/ib/packet.h"
 
 #include "fabric/base/huge_pages.h"
+#include "fabric/ib/wire.h"
 
 #include <glib.h>
 #include <valgrind/memcheck.h>
@@ -13,7 +14,6 @@
 enum {
     SLOT_BYTES = (sizeof(struct packet) + 63) / 64 * 64,
     SMALL_PAYLOAD_BYTES = 128,
-    FULL_PAYLOAD_BYTES = 4096,
     FIRST_BLOCK_BYTES = 64 * 1024,
 };
 
@@ -23,7 +23,7 @@ static struct pool {
     struct packet *spare;
     size_t slot_bytes;
 } bare_pool = {.slot_bytes = SLOT_BYTES}, small_pool = {.slot_bytes = SLOT_BYTES + SMALL_PAYLOAD_BYTES},
-  full_pool = {.slot_bytes = SLOT_BYTES + FULL_PAYLOAD_BYTES};
+  full_pool = {.slot_bytes = SLOT_BYTES + WIRE_MAX_PAYLOAD_BYTES};
 
 /* Returns nullptr for the sizes that malloc serves. */
 static inline struct pool *pool_for(uint32_t payload_bytes, bool with_payload)
@@ -32,7 +32,7 @@ static inline struct pool *pool_for(uint32_t payload_bytes, bool with_payload)
         return &bare_pool;
     if (payload_bytes <= SMALL_PAYLOAD_BYTES)
         return &small_pool;
-    return payload_bytes == FULL_PAYLOAD_BYTES ? &full_pool : nullptr;
+    return payload_bytes == WIRE_MAX_PAYLOAD_BYTES ? &full_pool : nullptr;
 }
 
 static inline struct packet *take_from(struct pool *pool)
